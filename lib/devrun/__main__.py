@@ -1,0 +1,3 @@
+from devrun.cli.main import entry
+
+entry()

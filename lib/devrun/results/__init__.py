@@ -1,0 +1,1 @@
+"""What devrun stores: run folders and history."""

@@ -1,0 +1,1 @@
+"""Where a command runs: on a card, on the simulator, on a mock chip or on the emulation."""

@@ -1,0 +1,95 @@
+"""What a probe tells its supervisor: one JSON datagram per event, on the socket that `DEVRUN_EVENTS` names.
+
+A socket with a path, unlike an inherited descriptor, still works under launchers that close descriptors.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+SOCKET_VARIABLE = "DEVRUN_EVENTS"
+ARTIFACTS_VARIABLE = "DEVRUN_ARTIFACTS"
+"""A folder, not yet created, inside the run folder, for the tensors and pictures of failing cases."""
+MAX_EVENT_BYTES = 200_000
+"""Just under what Linux lets a datagram hold by default."""
+
+
+class ProbeStarted(NamedTuple):
+    probe: str
+    seed: int
+    versions: dict[str, str]
+
+
+class CasePlanned(NamedTuple):
+    """Sent for each selected case before the first one runs, so that cases never reached are known."""
+
+    case: str
+
+
+class CaseStarted(NamedTuple):
+    case: str
+    params: dict[str, Any]
+
+
+class StepStarted(NamedTuple):
+    step: str
+
+
+class WaitStarted(NamedTuple):
+    """The process is about to wait for the device. Sent again, it restarts the clock."""
+
+    what: str
+    operations: int
+    """How many device operations the wait may cover: each is allowed `--stall` seconds."""
+
+
+class WaitEnded(NamedTuple):
+    pass
+
+
+class CaseEnded(NamedTuple):
+    row: dict[str, Any] | None
+    """None for a case that has no row, such as a pytest test."""
+
+
+class DispatchTimedOut(NamedTuple):
+    """Sent by the runtime's timeout hook, while the process that timed out is still alive."""
+
+
+Event = (
+    ProbeStarted | CasePlanned | CaseStarted | StepStarted | WaitStarted | WaitEnded | CaseEnded | DispatchTimedOut
+)
+_BY_NAME = {kind.__name__: kind for kind in Event.__args__}
+
+
+def send(event: Event) -> None:
+    """Tell the supervisor, if there is one. A probe must also run without it, and outlive it."""
+    path = os.environ.get(SOCKET_VARIABLE)
+    if path:
+        message = json.dumps([type(event).__name__, os.getpid(), event], default=str).encode()
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, contextlib.suppress(OSError):
+            channel.sendto(message, path)
+
+
+def decode(message: bytes) -> tuple[int, Event] | None:
+    """The sender's process id and its event, or None for anything else."""
+    try:
+        name, pid, fields = json.loads(message)
+        return int(pid), _BY_NAME[name](*fields)
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+@contextlib.contextmanager
+def device_wait(what: str, operations: int = 1) -> Iterator[None]:
+    """Announce a wait for the device. Keep host work outside it, or slow host code is called a hang."""
+    send(WaitStarted(what, operations))
+    try:
+        yield
+    finally:
+        send(WaitEnded())

@@ -1,0 +1,18 @@
+"""Writing a file that others may be reading."""
+
+import os
+from pathlib import Path
+
+
+def replace_text(path: Path, text: str, *, durable: bool = False) -> None:
+    """Readers see the old content or the new, never a part. `durable` also survives the host's death."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
