@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+OWN_ERROR_STATUS = 125
+
 
 class UserError(Exception):
     """Bad input or a bad set-up. The message names the file or option, the cause and, if there is one, the cure."""

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -53,27 +54,53 @@ class WaitEnded(NamedTuple):
 
 
 class CaseEnded(NamedTuple):
-    row: dict[str, Any] | None
-    """None for a case that has no row, such as a pytest test."""
+    row: dict[str, Any]
+
+
+class TestStarted(NamedTuple):
+    node_id: str
+
+
+class TestEnded(NamedTuple):
+    pass
 
 
 class DispatchTimedOut(NamedTuple):
     """Sent by the runtime's timeout hook, while the process that timed out is still alive."""
 
 
+class InnerRunWentWrong(NamedTuple):
+    """Sent by a devrun inside a devrun, which leaves marks and resets to the outer one."""
+
+    verdict: str
+    reason: str
+    needs_reset: bool
+
+
 Event = (
-    ProbeStarted | CasePlanned | CaseStarted | StepStarted | WaitStarted | WaitEnded | CaseEnded | DispatchTimedOut
+    ProbeStarted
+    | CasePlanned
+    | CaseStarted
+    | StepStarted
+    | WaitStarted
+    | WaitEnded
+    | CaseEnded
+    | TestStarted
+    | TestEnded
+    | DispatchTimedOut
+    | InnerRunWentWrong
 )
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
 
 
-def send(event: Event) -> None:
-    """Tell the supervisor, if there is one. A probe must also run without it, and outlive it."""
+def send(event: Event) -> bool:
+    """Tell the supervisor, and return whether there was one. A probe must also run without it, and outlive it."""
     path = os.environ.get(SOCKET_VARIABLE)
     if path:
         message = json.dumps([type(event).__name__, os.getpid(), event], default=str).encode()
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, contextlib.suppress(OSError):
-            channel.sendto(message, path)
+            return channel.sendto(message, path) > 0
+    return False
 
 
 def decode(message: bytes) -> tuple[int, Event] | None:
@@ -88,8 +115,15 @@ def decode(message: bytes) -> tuple[int, Event] | None:
 @contextlib.contextmanager
 def device_wait(what: str, operations: int = 1) -> Iterator[None]:
     """Announce a wait for the device. Keep host work outside it, or slow host code is called a hang."""
-    send(WaitStarted(what, operations))
+    if not _under_python_debugger():
+        send(WaitStarted(what, operations))
     try:
         yield
     finally:
         send(WaitEnded())
+
+
+def _under_python_debugger() -> bool:
+    # Not just any trace function: a coverage tool has one too.
+    stepper = getattr(sys.gettrace(), "__self__", None)
+    return "pydevd" in sys.modules or hasattr(stepper, "set_continue")

@@ -1,0 +1,81 @@
+"""Picks the command, and turns errors into messages and exit statuses."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import os
+import signal
+import sys
+from types import ModuleType
+from typing import NoReturn
+
+from devrun import terminal
+from devrun.cli.parser import Parser
+from devrun.errors import OWN_ERROR_STATUS, UserError
+
+COMMANDS = {
+    "bringup": "the ladder: small with the watcher, full size, timing, gate",
+    "triage": "say what went wrong and what to do next",
+    "gate": "judge results against history",
+    "suite": "run the nightly job",
+    "report": "write HTML, Markdown, JUnit or a bug report",
+    "status": "show who holds which card, and its state",
+    "reset": "recover a card",
+    "doctor": "say what is missing here and how to fix it",
+    "drill": "hang a kernel on purpose and show that the protocol works",
+    "completion": "print a completion script for a shell",
+}
+
+
+def load(name: str) -> ModuleType:
+    return importlib.import_module(f"devrun.cli.{name}")
+
+
+def parser_for(name: str) -> Parser:
+    module = load(name)
+    parser = Parser("devrun" if name == "run" else f"devrun {name}", module.__doc__)
+    module.add_arguments(parser)
+    return parser
+
+
+def _pick_command(words: list[str]) -> tuple[str, list[str]]:
+    """The command's name and its arguments. Options may also stand before the name."""
+    for index, word in enumerate(words):
+        if word == "--":
+            break
+        before = words[index - 1] if index else ""
+        is_value = before.startswith("-") and "=" not in before and before not in ("--watcher", "--json")
+        if word in COMMANDS and not is_value:
+            return word, words[index + 1 :] + words[:index]
+        if not word.startswith("-") and not is_value:
+            break
+    return "run", words
+
+
+def main(words: list[str]) -> int:
+    name, arguments = _pick_command(words)
+    module = load(name)
+    try:
+        if name == "run":
+            return int(module.run(module.parse(parser_for(name), arguments)))
+        return int(module.run(parser_for(name).parse(arguments)))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (UserError, OSError) as error:
+        with contextlib.suppress(OSError):
+            terminal.say(f"error: {error}")
+        return int(getattr(module, "ERROR_STATUS", OWN_ERROR_STATUS))
+
+
+def entry() -> NoReturn:
+    # A closed stdin, stdout or stderr would be taken by the next file opened, and the command would write into it.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(main(sys.argv[1:]))

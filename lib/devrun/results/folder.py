@@ -1,0 +1,93 @@
+"""The run folder: `<log-dir>/runs/<id>/`, with `<log-dir>/latest` pointing to the newest."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from devrun.errors import UserError
+from devrun.results.record import SCHEMA, RunRecord
+from devrun.wire import rows
+from devrun.wire.files import replace_text
+
+RECORD = "run.json"
+OUTPUT = "output.log"
+ROWS = "results.jsonl"
+EVIDENCE = "evidence"
+
+
+class RunFolder:
+    """Writes one run's files. A full disk or a missing permission is reported once, and never raised."""
+
+    def __init__(self, path: Path, say: Callable[[str], None]) -> None:
+        self.path = path.absolute()
+        self.whole = True
+        """False once anything could not be written."""
+        self._say = say
+        with self.writing():
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / ROWS).touch()
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self.whole:
+                self._say(f"warning: cannot write the run folder {self.path}: {error.strerror}; the run goes on")
+            self.whole = False
+
+    def save(self, record: RunRecord) -> None:
+        with self.writing():
+            replace_text(self.path / RECORD, rows.dumps(record, indent=1) + "\n")
+
+    def add_rows(self, new: list[rows.Row]) -> None:
+        with self.writing(), (self.path / ROWS).open("a", encoding="utf-8") as file:
+            file.writelines(rows.dumps(row) + "\n" for row in new)
+
+    def add_evidence(self, name: str, content: str | bytes) -> None:
+        with self.writing():
+            path = self.path / EVIDENCE / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+    def make_latest(self) -> None:
+        log_dir = self.path.parent.parent
+        draft = log_dir / f".latest.{self.path.name}"
+        with self.writing():
+            draft.symlink_to(self.path.relative_to(log_dir))
+            draft.replace(log_dir / "latest")
+
+
+def new_run_path(log_dir: Path) -> Path:
+    """A path that no other run has. Names sort by starting time, in UTC."""
+    now = time.time()
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    return log_dir / "runs" / f"{stamp}-{int(now % 1 * 1000):03d}{os.urandom(3).hex()}"
+
+
+def latest_run(log_dir: Path) -> Path:
+    link = log_dir / "latest"
+    if not link.is_dir():
+        raise UserError(f"{link}: no run has been recorded there; name a run folder, or give --log-dir")
+    return link.resolve()
+
+
+def read_record(folder: Path) -> RunRecord:
+    path = folder / RECORD
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"{folder} is not a run folder: cannot read {RECORD}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON: {error}") from None
+    schema = record.get("schema") if isinstance(record, dict) else None
+    if not isinstance(schema, int):
+        raise UserError(f"{path}: not a devrun record: it has no schema number")
+    if schema > SCHEMA:
+        raise UserError(f"{path}: schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
+    return record

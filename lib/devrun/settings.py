@@ -1,0 +1,194 @@
+"""Settings: a flag wins over `DEVRUN_<NAME>`, which wins over `[tool.devrun]` in pyproject.toml."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from devrun.errors import UserError, did_you_mean
+
+TARGETS = ("card", "sim", "dry", "emu")
+_COMMAND_TABLES = ("gate",)
+_SECONDS_IN = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_LONGEST_S = 366 * 86400
+
+
+class Settings(NamedTuple):
+    timeout: float = 900
+    """0 is none."""
+    stall: float | None = None
+    """None is the target's default, 0 is none."""
+    grace: float = 5
+    watcher: float = 0
+    """Seconds between dumps. 0 leaves the watcher as the environment has it."""
+    target: str = "auto"
+    python: str | None = None
+    device: str | None = None
+    cabled: str = "auto"
+    lock_timeout: float = 3600
+    reset_cmd: str | None = None
+    health_cmd: str | None = None
+    recovery_timeout: float = 600
+    state_dir: Path | None = None
+    repeat: int = 1
+    hold: float = 0
+    log_dir: Path = Path("logs")
+
+
+def duration(text: str) -> float:
+    """Seconds, from `90`, `1.5s`, `15m` or `1h30m`."""
+    part = r"(\d+(?:\.\d*)?|\.\d+) *(ms|min|s|m|h|d|$) *"
+    words = text.strip().lower()
+    if len(words) > 40 or not re.fullmatch(f"(?:{part})+", words):
+        raise ValueError(f"'{text}' is not a time; write it as 90, 15m or 1h")
+    seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(part, words))
+    if seconds > _LONGEST_S:
+        raise ValueError(f"'{text}' is more than a year")
+    return seconds
+
+
+def _watcher_interval(text: str) -> float:
+    switch = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}.get(text.strip().lower())
+    return duration(text) if switch is None else switch
+
+
+def _target(text: str) -> str:
+    name, known = text.strip().lower(), ("auto", *TARGETS)
+    if name not in known:
+        raise ValueError(f"'{text}' is not a target; {did_you_mean(name, known)}")
+    return name
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,8}", text.strip()):
+        raise ValueError(f"'{text}' is not a whole number from 1 up")
+    return int(text)
+
+
+def _text(text: str) -> str:
+    # An empty --health-cmd would succeed, and an empty --device would mean every card.
+    if not text.strip():
+        raise ValueError("the value is empty")
+    return text
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(_text(text)))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+class _Option(NamedTuple):
+    parse: Callable[[str], Any]
+    metavar: str
+    help: str
+
+
+_OPTIONS = {
+    "timeout": _Option(duration, "TIME", "wall limit: 90, 15m, 1h; 0 is none (default: 900)"),
+    "stall": _Option(duration, "TIME", "the longest that one device operation may take (default: 30; on sim 300)"),
+    "grace": _Option(duration, "TIME", "time between TERM and KILL (default: 5)"),
+    "watcher": _Option(_watcher_interval, "SECONDS", "turn the watcher on, dumping this often (default: 1)"),
+    "target": _Option(_target, "NAME", "card, sim, dry or emu (default: auto, the card if there is one, else emu)"),
+    "python": _Option(_text, "PATH", "the interpreter that `python` means in the command"),
+    "device": _Option(_text, "CARDS", "N of /dev/tenstorrent/N, a PCI address, a list, or any (default: every card)"),
+    "cabled": _Option(_text, "GROUPS", "boards that are reset together: auto, none, all, or groups such as 0,1;2,3"),
+    "lock_timeout": _Option(duration, "TIME", "how long to wait for a busy card; 0 does not wait (default: 1h)"),
+    "reset_cmd": _Option(_text, "LINE", "shell line that resets the cards in $DEVRUN_CARDS (default: tt-smi -r)"),
+    "health_cmd": _Option(_text, "LINE", "shell line that succeeds if the cards in $DEVRUN_CARDS are healthy"),
+    "recovery_timeout": _Option(duration, "TIME", "limit for one reset or health check; 0 is none (default: 10m)"),
+    "state_dir": _Option(_path, "DIR", "locks and marks shared by all users (default: /var/tmp/devrun)"),
+    "repeat": _Option(_count, "N", "run up to N times and stop at the first bad run"),
+    "hold": _Option(duration, "TIME", "after a hang, keep the process and the card this long for a debugger"),
+    "log_dir": _Option(_path, "DIR", "where run folders go (default: logs)"),
+}
+RUN_OPTIONS = tuple(_OPTIONS)
+CARD_OPTIONS = ("device", "cabled", "lock_timeout", "reset_cmd", "health_cmd", "recovery_timeout", "state_dir")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    for name in names:
+        option = _OPTIONS[name]
+        flags = ["-t", flag(name)] if name == "timeout" else [flag(name)]
+        optional_value: dict[str, Any] = {"nargs": "?", "const": "on"} if name == "watcher" else {}
+        parser.add_argument(*flags, metavar=option.metavar, help=option.help, **optional_value)
+
+
+def resolve(args: argparse.Namespace) -> Settings:
+    project, table = _project()
+    values = {}
+    for name, option in _OPTIONS.items():
+        variable = f"DEVRUN_{name.upper()}"
+        if (text := getattr(args, name, None)) is not None:
+            source = flag(name)
+        elif text := os.environ.get(variable):
+            source = variable
+        elif name in table:
+            source, text = f"{project}: [tool.devrun] {name}", _project_text(name, table[name], project.parent)
+        else:
+            continue
+        try:
+            values[name] = option.parse(text)
+        except ValueError as error:
+            raise UserError(f"{source}: {error}") from None
+    return Settings(**values)
+
+
+def project_table(name: str) -> tuple[Path, dict[str, Any]]:
+    """The nearest pyproject.toml, and its `[tool.devrun.<name>]` table."""
+    project, table = _project()
+    inner = table.get(name, {})
+    if not isinstance(inner, dict):
+        raise UserError(f"{project}: tool.devrun.{name} must be a table")
+    return project, inner
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path}: not valid TOML: {error}") from None
+
+
+def _project() -> tuple[Path, dict[str, Any]]:
+    here = Path.cwd()
+    candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    path = next((path for path in candidates if os.access(path, os.R_OK)), None)
+    if path is None:
+        return here / "pyproject.toml", {}
+    tools = read_toml(path).get("tool", {})
+    table = tools.get("devrun", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise UserError(f"{path}: tool.devrun must be a table")
+    table = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    known = (*_OPTIONS, *_COMMAND_TABLES)
+    for key in table:
+        if key not in known:
+            raise UserError(f"{path}: [tool.devrun] has no key '{key}'; {did_you_mean(key, known)}")
+    return path, table
+
+
+def _project_text(name: str, value: object, folder: Path) -> str:
+    """A TOML value as it would be written after its flag. Paths count from the file, not from the working folder."""
+    if isinstance(value, list) and name in ("device", "cabled"):
+        separator = ";" if any(isinstance(item, list) for item in value) else ","
+        return separator.join(_project_text(name, item, folder) for item in value)
+    text = str(value)
+    if text and (name in ("log_dir", "state_dir") or (name == "python" and "/" in text)):
+        return str(folder / _path(text))
+    return text

@@ -1,0 +1,28 @@
+"""What the terminal can show, and how to keep foreign text from driving it."""
+
+import os
+import re
+import shutil
+import sys
+from typing import TextIO
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def width() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
+
+
+def plain(text: str) -> str:
+    """`text` without colour codes and control characters. Tabs and line ends stay."""
+    return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def say(text: str) -> None:
+    """devrun's own words go to stderr, so that stdout belongs to the command or the result."""
+    print(f"devrun: {plain(text)}", file=sys.stderr, flush=True)

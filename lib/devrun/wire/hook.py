@@ -1,0 +1,13 @@
+"""The runtime's dispatch-timeout hook: `python -m devrun.wire.hook SECONDS`.
+
+The runtime blocks until the hook returns, which keeps the hung process alive while the supervisor collects
+evidence. The supervisor then ends both; the limit is for the case that it is gone.
+"""
+
+import sys
+import time
+
+from devrun.wire import events
+
+if __name__ == "__main__" and events.send(events.DispatchTimedOut()):
+    time.sleep(float(sys.argv[1]))
