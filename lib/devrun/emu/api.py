@@ -1,0 +1,78 @@
+"""What `import ttnn` gives on the emu target. A name that is not here is refused."""
+
+# ruff: noqa: F401
+
+from devrun.emu import strict as _strict
+from devrun.emu.device import (
+    CoreCoord,
+    MeshDevice,
+    begin_trace_capture,
+    close_device,
+    end_trace_capture,
+    execute_trace,
+    get_memory_view,
+    open_device,
+    release_trace,
+    synchronize_device,
+)
+from devrun.emu.elementwise import add, maximum, multiply, subtract, typecast
+from devrun.emu.gather import embedding, grid_sample
+from devrun.emu.matmul import (
+    MathFidelity,
+    MatmulMultiCoreReuseMultiCast1DProgramConfig,
+    MatmulMultiCoreReuseProgramConfig,
+    WormholeComputeKernelConfig,
+    matmul,
+)
+from devrun.emu.movement import (
+    clone,
+    concat,
+    copy,
+    pad,
+    permute,
+    reshape,
+    slice,
+    to_layout,
+    to_memory_config,
+    transpose,
+)
+from devrun.emu.spec import (
+    DRAM_MEMORY_CONFIG,
+    L1_MEMORY_CONFIG,
+    TILE_SIZE,
+    BufferType,
+    DataType,
+    Layout,
+    MemoryConfig,
+    Shape,
+    StorageType,
+    TensorMemoryLayout,
+)
+from devrun.emu.tensor import Tensor
+from devrun.emu.transfer import (
+    copy_host_to_device_tensor,
+    deallocate,
+    empty,
+    from_device,
+    from_torch,
+    full,
+    is_tensor_storage_on_device,
+    to_device,
+    to_torch,
+    zeros,
+)
+
+IS_EMULATION = True
+
+Device = MeshDevice
+ROW_MAJOR_LAYOUT = Layout.ROW_MAJOR
+TILE_LAYOUT = Layout.TILE
+bfloat16 = DataType.BFLOAT16
+bfloat8_b = DataType.BFLOAT8_B
+float32 = DataType.FLOAT32
+int32 = DataType.INT32
+uint32 = DataType.UINT32
+
+
+def __getattr__(name: str) -> object:
+    raise _strict.unknown_attribute("ttnn", name, globals())

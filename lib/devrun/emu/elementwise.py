@@ -1,0 +1,59 @@
+"""Element-wise arithmetic and conversion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+
+from devrun.emu.spec import DataType, MemoryConfig
+from devrun.emu.strict import NotModelledError, modelled, require
+from devrun.emu.tensor import Tensor, launch
+
+
+def _binary(name: str, function: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> Callable[..., Tensor]:
+    def operation(
+        input_tensor_a: Tensor,
+        input_tensor_b: Tensor | float,
+        *,
+        dtype: DataType | None = None,
+        memory_config: MemoryConfig | None = None,
+        output_tensor: Tensor | None = None,
+    ) -> Tensor:
+        inputs = [input_tensor_a]
+        scalars = []
+        if isinstance(input_tensor_b, Tensor):
+            inputs.append(input_tensor_b)
+        else:
+            scalars.append(torch.tensor(input_tensor_b).to(input_tensor_a.dtype.held_as))
+        if not all(tensor.spec.tiled for tensor in inputs):
+            raise NotModelledError(f"ttnn.{name} in row-major layout")
+        floating = {tensor.dtype.held_as.is_floating_point for tensor in inputs}
+        require(len(floating) == 1, f"ttnn.{name} cannot mix integer and floating-point tensors")
+        working = torch.float32 if floating.pop() else torch.int32
+        shape = torch.broadcast_shapes(*(tensor.spec.shape for tensor in inputs))
+        require(output_tensor is None or output_tensor.shape == shape, "Shape of the output tensor does not match")
+
+        def kernel(out: torch.Tensor, *values: torch.Tensor) -> None:
+            first, second = (operand.to(working) for operand in (*values, *scalars))
+            out.copy_(function(first, second))
+
+        spec = input_tensor_a.spec.but(shape=shape, dtype=dtype, memory_config=memory_config)
+        return launch("BinaryNg", inputs, output_tensor or spec, kernel, attributes=name)
+
+    operation.__name__ = name
+    return modelled(operation)
+
+
+add = _binary("add", torch.add)
+subtract = _binary("subtract", torch.sub)
+multiply = _binary("multiply", torch.mul)
+maximum = _binary("maximum", torch.maximum)
+
+
+@modelled
+def typecast(input_tensor: Tensor, dtype: DataType, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    if not input_tensor.spec.tiled:
+        raise NotModelledError("ttnn.typecast in row-major layout")
+    spec = input_tensor.spec.but(dtype=dtype, memory_config=memory_config)
+    return launch("Typecast", [input_tensor], spec, lambda out, x: out.copy_(x))

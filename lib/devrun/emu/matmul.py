@@ -1,0 +1,120 @@
+"""matmul, with the operand bits that each fidelity uses and the places where partial sums lose bits."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+import torch
+
+from devrun.emu.device import CoreCoord
+from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig
+from devrun.emu.strict import NotModelledError, modelled, require
+from devrun.emu.tensor import Tensor, launch
+
+_TF32_BITS = 11
+_BFLOAT16_BITS = 8
+_CHUNK_ELEMENTS = 1 << 18
+"""Batches are multiplied in pieces of about this many values, so that the float32 copies stay in the cache."""
+
+
+class MathFidelity(enum.Enum):
+    LoFi = 1
+    HiFi2 = 2
+    HiFi3 = 3
+    HiFi4 = 4
+
+
+@modelled
+@dataclass(frozen=True, kw_only=True)
+class WormholeComputeKernelConfig:
+    math_fidelity: MathFidelity = MathFidelity.LoFi
+    math_approx_mode: bool = True
+    fp32_dest_acc_en: bool = False
+    packer_l1_acc: bool = False
+
+
+@modelled
+@dataclass(frozen=True, kw_only=True)
+class MatmulMultiCoreReuseProgramConfig:
+    compute_with_storage_grid_size: CoreCoord | tuple[int, int]
+    in0_block_w: int
+    out_subblock_h: int
+    out_subblock_w: int
+    per_core_M: int
+    per_core_N: int
+
+
+@modelled
+@dataclass(frozen=True, kw_only=True)
+class MatmulMultiCoreReuseMultiCast1DProgramConfig(MatmulMultiCoreReuseProgramConfig.__wrapped__):
+    out_block_h: int
+    out_block_w: int
+    fuse_batch: bool
+    mcast_in0: bool
+    fused_activation: None = None
+
+
+def _leading(values: torch.Tensor, bits: int) -> torch.Tensor:
+    """Values as float32, cut to their first `bits` significant bits."""
+    if values.dtype is torch.bfloat16 and bits >= _BFLOAT16_BITS:
+        return values.float()
+    return (values.float().view(torch.int32) & -(1 << (24 - bits))).view(torch.float32)
+
+
+def _product(left: torch.Tensor, right: torch.Tensor, fidelity: MathFidelity) -> torch.Tensor:
+    """The first pass takes 7 bits of the left operand and 5 of the right. Later passes add the rest."""
+    if fidelity is MathFidelity.HiFi3:
+        coarse = _leading(left, 7)
+        return coarse @ _leading(right, 10) + (_leading(left, _TF32_BITS) - coarse) @ _leading(right, 5)
+    left_bits = _TF32_BITS if fidelity is MathFidelity.HiFi4 else 7
+    return _leading(left, left_bits) @ _leading(right, 5 if fidelity is MathFidelity.LoFi else 10)
+
+
+def _accumulate(left: torch.Tensor, right: torch.Tensor, compute, block: int) -> torch.Tensor:
+    step = block if compute.fp32_dest_acc_en else TILE_SIZE
+    total = _product(left[..., :step], right[..., :step, :], compute.math_fidelity)
+    for start in range(step, left.shape[-1], step):
+        if not compute.fp32_dest_acc_en:
+            total = total.bfloat16().float()
+        elif not compute.packer_l1_acc:
+            total = _leading(total, _TF32_BITS)
+        total += _product(left[..., start : start + step], right[..., start : start + step, :], compute.math_fidelity)
+    return total
+
+
+@modelled
+def matmul(
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    program_config=None,
+    compute_kernel_config=None,
+) -> Tensor:
+    a, b = input_tensor_a.spec, input_tensor_b.spec
+    require(a.tiled and b.tiled, "Inputs to matmul must be tilized")
+    require(a.dtype.held_as.is_floating_point and b.dtype.held_as.is_floating_point, "Unsupported data format")
+    if min(len(a.shape), len(b.shape)) < 2:
+        raise NotModelledError("ttnn.matmul of a vector")
+    require(
+        a.shape[-1] == b.shape[-2],
+        "The width of the first tensor must be equal to the height of the second tensor. "
+        f"Mismatch: width={a.shape[-1]} height={b.shape[-2]}",
+    )
+    shared = all(size == 1 for size in b.shape[:-2])
+    require(shared or a.shape[:-2] == b.shape[:-2], "bmm expects input tensors of shapes BCMK*BCKN=BCMN")
+    fidelity = MathFidelity.LoFi if program_config else MathFidelity.HiFi2
+    compute = compute_kernel_config or WormholeComputeKernelConfig(math_fidelity=fidelity)
+    block = TILE_SIZE * (program_config.in0_block_w if program_config else 1)
+
+    def kernel(out: torch.Tensor, left: torch.Tensor, right: torch.Tensor) -> None:
+        out, left, right = (each.view(-1, *each.shape[-2:]) for each in (out, left, right))
+        count = max(1, _CHUNK_ELEMENTS // max(out[0].numel(), left[0].numel(), right[0].numel()))
+        for start in range(0, len(out), count):
+            chunk = slice(start, start + count)
+            out[chunk] = _accumulate(left[chunk], right if shared else right[chunk], compute, block)
+
+    spec = a.but(shape=(*a.shape[:-1], b.shape[-1]), dtype=dtype, memory_config=memory_config or MemoryConfig())
+    return launch("Matmul", [input_tensor_a, input_tensor_b], spec, kernel, attributes=(program_config, compute))

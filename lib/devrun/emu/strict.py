@@ -1,0 +1,54 @@
+"""The two ways in which the emulation says no: to what real ttnn rejects, and to what it does not model."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class NotModelledError(NotImplementedError):
+    """The call may be legal in real ttnn, but the emulation cannot say what it does."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"devrun's emulation does not model {what}. Run on real ttnn with `devrun --target sim`.")
+
+
+def require(condition: object, message: str) -> None:
+    """Reject a call as real ttnn does, with a RuntimeError."""
+    if not condition:
+        raise RuntimeError(message)
+
+
+def _with_nearest(text: str, name: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name, [each for each in known if not each.startswith("_")], n=1, cutoff=0.8)
+    return f"{text} (nearest: {nearest[0]})" if nearest else text
+
+
+def unknown_attribute(owner: str, name: str, known: Iterable[str]) -> AttributeError:
+    """An AttributeError, so that `hasattr` can ask what the emulation has."""
+    return AttributeError(str(NotModelledError(_with_nearest(f"{owner}.{name}", name, known))))
+
+
+class Strict:
+    """Base of the objects that users hold, whose real counterparts have many more attributes."""
+
+    def __getattr__(self, name: str) -> object:
+        raise unknown_attribute(f"ttnn.{type(self).__name__}", name, dir(self))
+
+
+def modelled(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a ttnn call. Keywords that it does not list are refused by name."""
+    known = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        for name in kwargs:
+            if name not in known:
+                raise NotModelledError(_with_nearest(f"`{name}=` of ttnn.{function.__name__}", name, known))
+        return function(*args, **kwargs)
+
+    return checked
