@@ -1,0 +1,42 @@
+"""The newest real ttnn on a mock chip: calls are checked, laid out and allocated, and nothing is computed."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from devrun.targets import install
+from devrun.targets.base import Launch, Readiness, Site
+from devrun.targets.dry.placeholder import placeholder_kernel
+from devrun.targets.dry.recipe import RECIPE
+from devrun.targets.runtime import ISOLATION, link, own_python, write_launcher
+
+HERE = Path(__file__).parent
+
+
+def prepare(site: Site) -> Launch:
+    python = own_python(RECIPE, site)
+    return Launch(
+        python,
+        required={
+            **ISOLATION,
+            "TT_METAL_MOCK_CLUSTER_DESC_PATH": str(HERE / "n150.yaml"),
+            "TT_METAL_RUNTIME_ROOT": str(_runtime_root(site.workspace / "metal")),
+        },
+    )
+
+
+def readiness() -> list[Readiness]:
+    return install.readiness(RECIPE)
+
+
+def _runtime_root(root: Path) -> Path:
+    """The folder of sources and tools that the runtime expects, with a stand-in for the compiler."""
+    shutil.rmtree(root, ignore_errors=True)
+    package = RECIPE.site_packages / "ttnn"
+    for name in ("tt_metal", "ttnn", "runtime/hw"):
+        link(root / name, package / name)
+    kernel = root / "placeholder.elf"
+    kernel.write_bytes(placeholder_kernel())
+    write_launcher(root / "runtime/sfpi/compiler/bin/riscv-tt-elf-g++", "/bin/sh", HERE / "compiler.sh", kernel)
+    return root

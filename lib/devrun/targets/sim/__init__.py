@@ -1,0 +1,68 @@
+"""Real ttnn, compiler, kernels and watcher on Wolfpine, an instruction-level simulator of a Wormhole chip."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from devrun.errors import Unavailable
+from devrun.targets import install
+from devrun.targets.base import Launch, Readiness, Site
+from devrun.targets.runtime import ISOLATION, link, own_python, write_launcher
+from devrun.targets.sim.recipe import RECIPE, SFPI_FOLDER
+
+HERE = Path(__file__).parent
+# The runtime reads its grid from this file whenever it talks to a simulator.
+GRID_FILE = "core_descriptors/wormhole_b0_versim_1x1_arch.yaml"
+
+
+def prepare(site: Site) -> Launch:
+    if theirs := site.environ.get("TT_METAL_SIMULATOR"):
+        if not Path(theirs).exists():
+            raise Unavailable(f"TT_METAL_SIMULATOR names {theirs}, which does not exist; correct it or unset it")
+        site.say(f"using your simulator, {theirs}, with your own Python and ttnn")
+        return Launch(site.python)
+    python = own_python(RECIPE, site)
+    return Launch(
+        python,
+        required={
+            **ISOLATION,
+            "ARCH_NAME": "wormhole_b0",
+            "TT_METAL_HOME": str(_metal_home(site.workspace / "metal")),
+            "TT_METAL_SIMULATOR": str(_simulator_folder(site.scratch / "simulator")),
+            "TT_METAL_SLOW_DISPATCH_MODE": "1",
+        },
+        defaults={"USER": "devrun"},  # the runtime crashes without one
+        own_processes=(str(HERE / "run.sh"), str(HERE / "server.py")),
+    )
+
+
+def readiness() -> list[Readiness]:
+    if theirs := os.environ.get("TT_METAL_SIMULATOR"):
+        found = Path(theirs).exists()
+        return [Readiness("sim", found, f"your simulator, {theirs}", "" if found else "correct TT_METAL_SIMULATOR")]
+    return install.readiness(RECIPE)
+
+
+def _metal_home(home: Path) -> Path:
+    """The folder of sources and tools that the runtime expects. Its watcher writes there too, so no runs share one."""
+    shutil.rmtree(home, ignore_errors=True)
+    package = RECIPE.site_packages / "ttnn"
+    link(home / "ttnn", package)
+    link(home / "runtime" / "hw", package / "runtime" / "hw")
+    link(home / "runtime" / "sfpi", RECIPE.prefix / SFPI_FOLDER)
+    for entry in (package / "tt_metal").iterdir():
+        if entry.name != Path(GRID_FILE).parts[0]:
+            link(home / "tt_metal" / entry.name, entry)
+    link(home / "tt_metal" / GRID_FILE, HERE / "grid.yaml")
+    return home
+
+
+def _simulator_folder(folder: Path) -> Path:
+    link(
+        folder / "soc_descriptor.yaml", RECIPE.site_packages / "ttnn/tt_metal/soc_descriptors/wormhole_b0_80_arch.yaml"
+    )
+    server = (RECIPE.interpreter, "-I", HERE / "server.py", folder / "lock")
+    write_launcher(folder / "run.sh", "/bin/sh", HERE / "run.sh", *server)
+    return folder
