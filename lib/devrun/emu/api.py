@@ -19,7 +19,7 @@ from devrun.emu.elementwise import add, maximum, multiply, subtract, typecast
 from devrun.emu.gather import embedding, grid_sample
 from devrun.emu.matmul import (
     MathFidelity,
-    MatmulMultiCoreReuseMultiCast1DProgramConfig,
+    MatmulMultiCoreReuseMultiCastProgramConfig,
     MatmulMultiCoreReuseProgramConfig,
     WormholeComputeKernelConfig,
     matmul,

@@ -13,7 +13,7 @@ from devrun.emu.strict import NotModelledError, Strict, modelled, require
 
 Command = Callable[[], None]
 
-_GRID = 8
+GRID = 8
 _DRAM_BANKS, _DRAM_BANK_BYTES = 12, 1 << 30
 L1_BYTES = 1_395_000
 """What the firmware leaves of a core's L1."""
@@ -33,8 +33,8 @@ class MeshDevice(Strict):
         self._trace_region_size = trace_region_size
         self._memories = {
             BufferType.DRAM: Memory("DRAM", _DRAM_BANKS, _DRAM_BANK_BYTES),
-            BufferType.L1: Memory("L1", _GRID * _GRID, L1_BYTES - l1_small_size),
-            BufferType.L1_SMALL: Memory("L1_SMALL", _GRID * _GRID, l1_small_size),
+            BufferType.L1: Memory("L1", GRID * GRID, L1_BYTES - l1_small_size),
+            BufferType.L1_SMALL: Memory("L1_SMALL", GRID * GRID, l1_small_size),
         }
         self._programs: set[Hashable] = set()
         self._caching = True
@@ -51,7 +51,7 @@ class MeshDevice(Strict):
         return 1
 
     def compute_with_storage_grid_size(self) -> CoreCoord:
-        return CoreCoord(_GRID, _GRID)
+        return CoreCoord(GRID, GRID)
 
     def num_program_cache_entries(self) -> int:
         return len(self._programs)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import torch
 
-from devrun.emu.device import CoreCoord
+from devrun.emu.device import GRID, CoreCoord
 from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig
-from devrun.emu.strict import NotModelledError, modelled, require
+from devrun.emu.strict import NotModelledError, Options, modelled, require
 from devrun.emu.tensor import Tensor, launch
 
 _TF32_BITS = 11
@@ -25,34 +25,66 @@ class MathFidelity(enum.Enum):
     HiFi4 = 4
 
 
-@modelled
 @dataclass(frozen=True, kw_only=True)
-class WormholeComputeKernelConfig:
+class WormholeComputeKernelConfig(Options):
     math_fidelity: MathFidelity = MathFidelity.LoFi
     math_approx_mode: bool = True
     fp32_dest_acc_en: bool = False
     packer_l1_acc: bool = False
 
 
-@modelled
 @dataclass(frozen=True, kw_only=True)
-class MatmulMultiCoreReuseProgramConfig:
-    compute_with_storage_grid_size: CoreCoord | tuple[int, int]
+class ProgramConfig(Options):
+    """Sizes are in tiles. Whether the blocks fit L1 is for the dry target to say."""
+
+    compute_with_storage_grid_size: CoreCoord
     in0_block_w: int
     out_subblock_h: int
     out_subblock_w: int
     per_core_M: int
     per_core_N: int
 
+    def check(self, m: int, k: int, n: int, compute: WormholeComputeKernelConfig) -> None:
+        grid = self.compute_with_storage_grid_size
+        require(max(grid.x, grid.y) <= GRID, f"compute_with_storage_grid_size must fit the {GRID}x{GRID} device grid")
+        require(k % self.in0_block_w == 0, f"Kt ({k}) must be divisible by in0_block_w ({self.in0_block_w})")
+        require(
+            self.per_core_M % self.out_subblock_h == self.per_core_N % self.out_subblock_w == 0,
+            "per_core_M and per_core_N must be divisible by out_subblock_h and out_subblock_w",
+        )
+        registers = 4 if compute.fp32_dest_acc_en else 8
+        require(
+            self.out_subblock_h * self.out_subblock_w <= registers,
+            f"out_subblock_w times out_subblock_h needs to be at most {registers} to fit in hardware",
+        )
 
-@modelled
+
+class MatmulMultiCoreReuseProgramConfig(ProgramConfig):
+    def check(self, m: int, k: int, n: int, compute: WormholeComputeKernelConfig) -> None:
+        super().check(m, k, n, compute)
+        require(n == self.per_core_N, f"N ({n}) must equal per_core_N ({self.per_core_N})")
+        if m != self.per_core_M:
+            raise NotModelledError("MatmulMultiCoreReuseProgramConfig with a per_core_M other than M")
+
+
 @dataclass(frozen=True, kw_only=True)
-class MatmulMultiCoreReuseMultiCast1DProgramConfig(MatmulMultiCoreReuseProgramConfig.__wrapped__):
+class MatmulMultiCoreReuseMultiCastProgramConfig(ProgramConfig):
     out_block_h: int
     out_block_w: int
-    fuse_batch: bool
-    mcast_in0: bool
-    fused_activation: None = None
+    transpose_mcast: bool
+    fused_activation: None
+    fuse_batch: bool = True
+
+    def check(self, m: int, k: int, n: int, compute: WormholeComputeKernelConfig) -> None:
+        if self.transpose_mcast or self.fused_activation or self.fuse_batch:
+            raise NotModelledError("a multicast matmul with transpose_mcast, fused_activation or fuse_batch")
+        super().check(m, k, n, compute)
+        require(
+            self.per_core_M % self.out_block_h == self.per_core_N % self.out_block_w == 0,
+            "per_core_M and per_core_N must be divisible by out_block_h and out_block_w",
+        )
+        grid = self.compute_with_storage_grid_size
+        require(m <= self.per_core_M * grid.y and n <= self.per_core_N * grid.x, "Num output blocks exceeds the grid")
 
 
 def _leading(values: torch.Tensor, bits: int) -> torch.Tensor:
@@ -71,7 +103,9 @@ def _product(left: torch.Tensor, right: torch.Tensor, fidelity: MathFidelity) ->
     return _leading(left, left_bits) @ _leading(right, 5 if fidelity is MathFidelity.LoFi else 10)
 
 
-def _accumulate(left: torch.Tensor, right: torch.Tensor, compute, block: int) -> torch.Tensor:
+def _accumulate(
+    left: torch.Tensor, right: torch.Tensor, compute: WormholeComputeKernelConfig, block: int
+) -> torch.Tensor:
     step = block if compute.fp32_dest_acc_en else TILE_SIZE
     total = _product(left[..., :step], right[..., :step, :], compute.math_fidelity)
     for start in range(step, left.shape[-1], step):
@@ -90,8 +124,8 @@ def matmul(
     *,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
-    program_config=None,
-    compute_kernel_config=None,
+    program_config: ProgramConfig | None = None,
+    compute_kernel_config: WormholeComputeKernelConfig | None = None,
 ) -> Tensor:
     a, b = input_tensor_a.spec, input_tensor_b.spec
     require(a.tiled and b.tiled, "Inputs to matmul must be tilized")
@@ -107,6 +141,9 @@ def matmul(
     require(shared or a.shape[:-2] == b.shape[:-2], "bmm expects input tensors of shapes BCMK*BCKN=BCMN")
     fidelity = MathFidelity.LoFi if program_config else MathFidelity.HiFi2
     compute = compute_kernel_config or WormholeComputeKernelConfig(math_fidelity=fidelity)
+    if program_config:
+        m, k, n = (size // TILE_SIZE for size in (*a.padded[-2:], b.padded[-1]))
+        program_config.check(m, k, n, compute)
     block = TILE_SIZE * (program_config.in0_block_w if program_config else 1)
 
     def kernel(out: torch.Tensor, left: torch.Tensor, right: torch.Tensor) -> None:

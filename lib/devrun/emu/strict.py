@@ -3,8 +3,8 @@
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,15 +40,27 @@ class Strict:
         raise unknown_attribute(f"ttnn.{type(self).__name__}", name, dir(self))
 
 
+def _refuse_unknown(keywords: Iterable[str], owner: str, known: Collection[str]) -> None:
+    for name in keywords:
+        if name not in known:
+            raise NotModelledError(_with_nearest(f"`{name}=` of ttnn.{owner}", name, known))
+
+
+class Options:
+    """Base of the dataclasses that configure an operation. Keywords that one does not list are refused by name."""
+
+    def __new__(cls, *args: object, **kwargs: object) -> Any:
+        _refuse_unknown(kwargs, cls.__name__, inspect.signature(cls.__init__).parameters)
+        return super().__new__(cls)
+
+
 def modelled(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a ttnn call. Keywords that it does not list are refused by name."""
     known = inspect.signature(function).parameters
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        for name in kwargs:
-            if name not in known:
-                raise NotModelledError(_with_nearest(f"`{name}=` of ttnn.{function.__name__}", name, known))
+        _refuse_unknown(kwargs, function.__name__, known)
         return function(*args, **kwargs)
 
     return checked
