@@ -10,7 +10,7 @@ from devrun.errors import Unavailable
 from devrun.targets import install
 from devrun.targets.base import Launch, Readiness, Site
 from devrun.targets.runtime import ISOLATION, link, own_python, write_launcher
-from devrun.targets.sim.recipe import RECIPE, SFPI_FOLDER
+from devrun.targets.sim.recipe import COMPILER, RECIPE, SFPI_FOLDER
 
 HERE = Path(__file__).parent
 # The runtime reads its grid from this file whenever it talks to a simulator.
@@ -51,12 +51,25 @@ def _metal_home(home: Path) -> Path:
     package = RECIPE.site_packages / "ttnn"
     link(home / "ttnn", package)
     link(home / "runtime" / "hw", package / "runtime" / "hw")
-    link(home / "runtime" / "sfpi", RECIPE.prefix / SFPI_FOLDER)
+    link(home / "runtime" / "sfpi" / "include", RECIPE.prefix / SFPI_FOLDER / "include")
+    write_launcher(home / "runtime" / "sfpi" / COMPILER, *_cached_compiler(home.parent))
     for entry in (package / "tt_metal").iterdir():
         if entry.name != Path(GRID_FILE).parts[0]:
             link(home / "tt_metal" / entry.name, entry)
     link(home / "tt_metal" / GRID_FILE, HERE / "grid.yaml")
     return home
+
+
+def _cached_compiler(workspace: Path) -> list[str | Path]:
+    """This release compiles its firmware and every kernel anew in each process, so ccache remembers the results."""
+    settings = {
+        "cache_dir": RECIPE.prefix.with_suffix(".ccache"),
+        "max_size": "1G",
+        "base_dir": workspace,  # with hash_dir, lets all workspaces share results
+        "hash_dir": "false",
+    }
+    options = [f"{name}={value}" for name, value in settings.items()]
+    return [RECIPE.prefix / "bin" / "ccache", *options, RECIPE.prefix / SFPI_FOLDER / COMPILER]
 
 
 def _simulator_folder(folder: Path) -> Path:

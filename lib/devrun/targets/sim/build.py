@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 from devrun.targets import packages
-from devrun.targets.sim.recipe import RECIPE, SFPI_FOLDER, SFPI_PACKAGE
+from devrun.targets.sim.recipe import COMPILER, RECIPE, SFPI_FOLDER, SFPI_PACKAGE
 
 PT_LOAD, PF_W, PF_R = 1, 2, 4
 
@@ -42,7 +42,7 @@ async def _add_sfpi(conda: packages.Conda) -> None:
     for path in sfpi.rglob("*"):
         if path.is_file() and path.stat().st_mode & 0o100:
             mend_segments(path)
-    packages.call(sfpi / "compiler/bin/riscv32-tt-elf-g++", "--version")
+    packages.call(sfpi / COMPILER, "--version")
 
 
 async def _add_read_lock(conda: packages.Conda) -> None:

@@ -7,6 +7,7 @@ from devrun.targets.install import Recipe
 SFPI_PACKAGE = "tt-metalium ==0.59.0 py310h65a12bd_0"
 # At this depth, because its programs find their libraries by relative path.
 SFPI_FOLDER = "libexec/tt-metalium/runtime/sfpi"
+COMPILER = "compiler/bin/riscv32-tt-elf-g++"
 
 RECIPE = Recipe(
     target="sim",
@@ -17,6 +18,7 @@ RECIPE = Recipe(
         "safetensors ==0.7.0",
         "pytest ==9.1.1",
         "numba ==0.65.1",  # the simulator multiplies matrices faster with it, to the same bits
+        "ccache ==4.14",
         *("gmp", "mpfr", "mpc", "zlib"),  # for SFPI
     ),
     wheels=(
