@@ -1,0 +1,76 @@
+"""What a failing case leaves behind: a picture of its errors, and its tensors."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from devrun.probe.error_map import error_map
+from devrun.probe.pieces import Array
+from devrun.wire.events import ARTIFACTS_VARIABLE
+
+CASE_BYTES = 128 << 20
+RUN_BYTES = 512 << 20
+_LONGEST_NAME = 150
+
+
+class Exhibit(NamedTuple):
+    """A wrong result, and all that is needed to judge it again."""
+
+    actual: Array
+    expected: Array
+    atol: Array
+    rtol: float
+    inputs: list[Array]
+
+
+class ArtifactStore:
+    def __init__(self, probe: str) -> None:
+        self._probe = probe
+        self._room = RUN_BYTES
+        in_run_folder = os.environ.get(ARTIFACTS_VARIABLE)
+        self._folder = Path(in_run_folder) if in_run_folder else None
+        self._run_folder = self._folder.parent if self._folder else None
+
+    def keep(self, case: str, exhibit: Exhibit) -> dict[str, str]:
+        """Returns the row's `artifacts`. A full disk costs the files, not the result."""
+        name = f"{self._probe}.{case}"
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        kept = {}
+        try:
+            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="devrun-"))
+            self._folder.mkdir(parents=True, exist_ok=True)
+            picture, archive = self._folder / f"{name}.png", self._folder / f"{name}.npz"
+            picture.write_bytes(error_map(exhibit.actual, exhibit.expected, exhibit.atol, exhibit.rtol))
+            kept["error_map"] = picture
+            if arrays := self._within_limits(exhibit):
+                np.savez(archive, **arrays, rtol=exhibit.rtol)
+                kept["tensors"] = archive
+        except OSError as error:
+            print(f"{self._probe}: cannot keep the tensors of {case}: {error}", file=sys.stderr)
+        return {k: str(path.relative_to(self._run_folder) if self._run_folder else path) for k, path in kept.items()}
+
+    def _within_limits(self, exhibit: Exhibit) -> dict[str, Any]:
+        """The most useful first; an array that does not fit is left out whole."""
+        inputs = {f"input{position}": values for position, values in enumerate(exhibit.inputs)}
+        room, fitting = min(CASE_BYTES, self._room), {}
+        for name, array in {
+            "actual": exhibit.actual,
+            "expected": exhibit.expected,
+            **inputs,
+            "atol": exhibit.atol,
+        }.items():
+            if array.nbytes <= room:
+                fitting[name] = array
+                room -= array.nbytes
+        if "actual" not in fitting:
+            return {}
+        self._room -= sum(array.nbytes for array in fitting.values())
+        return fitting

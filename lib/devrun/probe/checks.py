@@ -1,0 +1,265 @@
+"""The checks that every case gets.
+
+A device call can take a minute on the simulator, so three eager calls serve them all. The first keeps its output, so
+the second must write elsewhere. That output is then poisoned and freed. The third finds the allocator as the second
+did, so it gets the poisoned address, and it is given the second set of inputs.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from devrun.probe import tensors
+from devrun.probe.artifacts import Exhibit
+from devrun.probe.comparison import Comparison, compare, count_unequal
+from devrun.probe.declaration import Trial
+from devrun.probe.device import Device, NotTraceable, Tensors, read_all
+from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
+from devrun.probe.pieces import Array
+from devrun.probe.scorecard import Scorecard
+
+MODEL_STEP = "host model"
+# Causes come before their symptoms: a kernel that damages its input also fails most of the later ones.
+CHECKS = ("shape", "inputs_unchanged", "all_written", "bound", "eager_equal", "second_input", "no_leak", "trace_equal")
+VALUE_CHECKS = tuple(check for check in CHECKS if check not in ("shape", "no_leak"))
+
+
+class Examination:
+    """Runs the checks of one case, in the order of its public methods."""
+
+    def __init__(self, device: Device, trial: Trial, card: Scorecard, first: InputSet, second: InputSet) -> None:
+        self._device, self._trial, self._card = device, trial, card
+        self._first, self._second = first, second
+        self._has_values = not device.target.lacks("values")
+        self._poisons: dict[str, Any] = {}
+        self._poisoned: list[tuple[Any, int]] = []
+        self._second_results: list[Array] = []
+        self.outputs: Tensors = []
+        """Those of the first call."""
+        self.results: list[Array] = []
+        """Their values, if the target computes any."""
+        self.exhibit: Exhibit | None = None
+        """The first result that was wrong."""
+
+    def first_call(self) -> Expectation | None:
+        """Returns what was expected, or None if the shape is wrong, so that nothing else can be judged."""
+        self._card.start("first call")
+        self.outputs = self._device.call(self._trial.kernel, self._first.device)
+        if not all(tensors.is_on_device(output) for output in self.outputs):
+            raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
+        shapes = [tuple(output.shape) for output in self.outputs]
+        self._card.metrics["n"] = sum(int(np.prod(shape)) for shape in shapes)
+        if self._has_values:
+            self.results = read_all(self.outputs)
+
+        self._card.start(MODEL_STEP)
+        expected = Expectation.of(self._trial, self._first.values)
+        problem = expected.shape_problem(shapes) or (None if self._card.metrics["n"] else "the output has no elements")
+        self._card.judge("shape", problem)
+        if problem:
+            return None
+        if self._has_values:
+            comparisons = self._judge_values("bound", self.results, expected, self._first)
+            self._card.metrics.update(error_metrics("kernel", comparisons))
+            self._card.metrics["neq_host_model"] = self._unequal_to_host_model(expected)
+        return expected
+
+    def warm_calls(self, loop: int) -> None:
+        """The same inputs `loop` times over, then the second set."""
+        if not self._inputs_are_allocated():
+            return
+        self._card.start("repeated call")
+        self._repeat_call(2)
+        before = self._device.allocated_bytes()
+        for number in range(3, loop + 2):
+            self._repeat_call(number)
+        self._card.start("second input")
+        self._second_results = self._call_on_poison(self._second, poison=False)
+        self._judge_leak(before, calls=loop)
+        if self._has_values:
+            self._judge_inputs()
+            self._card.start(MODEL_STEP)
+            self._judge_second_input()
+
+    def trace(self, loop: int) -> None:
+        """Leaves the second set's values in the first set's tensors."""
+        self._card.start("trace")
+        calls: list[Tensors] = []
+        try:
+            with self._device.trace(
+                lambda: calls.append(self._device.enqueue(self._trial.kernel, self._first.device)), calls=2
+            ) as replay:
+                for number in range(1, loop + 1):
+                    self._judge_replay(replay, calls, f"replay {number}", new_input=False)
+                for tensor, host in zip(self._first.device, self._second.host, strict=True):
+                    self._device.overwrite(tensor, host)
+                self._judge_replay(replay, calls, "the replay with new input", new_input=True)
+        except NotTraceable as error:
+            self._card.judge("trace_equal", f"the kernel cannot be captured in a trace: {error}")
+
+    def _unequal_to_host_model(self, expected: Expectation) -> int:
+        if self._trial.host_model:
+            modelled = as_arrays(self._trial.host_model(*self._first.values))
+            if problem := expected.shape_problem([values.shape for values in modelled]):
+                raise ValueError(f"host_model and model disagree: {problem}")
+        else:
+            modelled = [tensors.rounded(v, o.dtype) for v, o in zip(expected.values, self.outputs, strict=True)]
+        return sum(map(count_unequal, self.results, modelled))
+
+    def _repeat_call(self, number: int) -> None:
+        results = self._call_on_poison(self._first, poison=True)
+        if self._has_values:
+            difference = self._difference(results, self.results, self._first)
+            self._card.judge(
+                "eager_equal",
+                difference and f"call {number} differs from call 1 on the same input, as in a race: {difference}",
+            )
+
+    def _call_on_poison(self, inputs: InputSet, *, poison: bool) -> list[Array]:
+        outputs = self._device.call(self._trial.kernel, inputs.device)
+        shapes = [[tuple(output.shape) for output in call] for call in (outputs, self.outputs)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(f"the kernel's output had the shape {shapes[1]} in its first call, and now {shapes[0]}")
+        if not self._has_values:
+            return []
+        results = read_all(outputs)
+        if self._poisoned == [tensors.address(output) for output in outputs]:
+            self._card.judge("all_written", self._unwritten(results))
+        elif self._poisoned:
+            self._card.skip(["all_written"], "the next call's output did not get the poisoned address")
+        if poison:
+            refusal = self._poison(outputs)
+            self._poisoned = [] if refusal else [tensors.address(output) for output in outputs]
+            if refusal:
+                self._card.skip(["all_written"], refusal)
+        return results
+
+    def _poison(self, outputs: Tensors) -> str | None:
+        """Fill the outputs with the sentinel, or say why that cannot be done."""
+        inputs = [tensors.address(tensor) for tensor in self._first.device]
+        if any(tensors.address(output) in inputs for output in outputs):
+            return "the output is a view of an input"
+        for output in outputs:
+            shape, dtype, layout = tuple(output.shape), output.dtype, output.layout
+            key = f"{shape} {dtype} {layout}"
+            if key not in self._poisons:
+                self._poisons[key] = tensors.on_host(np.broadcast_to(tensors.sentinel(dtype), shape), dtype, layout)
+            self._device.overwrite(output, self._poisons[key])
+        return None
+
+    def _unwritten(self, results: Sequence[Array]) -> str | None:
+        for position, (values, output) in enumerate(zip(results, self.outputs, strict=True)):
+            sentinel = tensors.sentinel(output.dtype)
+            left = values == sentinel
+            # A small integer type has no value to spare: its sentinel may be a true result.
+            if left.any() and not (output.dtype.name in ("UINT8", "UINT16") and self._is_true_result(left, position)):
+                where = compare(left, np.zeros_like(left)).text.splitlines()[2]
+                return (
+                    f"{_output(position, results)}{np.count_nonzero(left)} of {left.size} elements were never written: "
+                    f"they still hold the sentinel that the harness put there\n{where}"
+                )
+        return None
+
+    def _is_true_result(self, places: Array, position: int) -> bool:
+        sentinel = tensors.sentinel(self.outputs[position].dtype)
+        sets = (self._first, self._second)
+        return any((as_arrays(self._trial.model(*s.values))[position][places] == sentinel).all() for s in sets)
+
+    def _judge_leak(self, before: dict[str, int], calls: int) -> None:
+        if self._device.allocated_bytes() != before:
+            gc.collect()  # a tensor in a reference cycle is freed late, but is no leak
+        growth = {kind: now - before[kind] for kind, now in self._device.allocated_bytes().items()}
+        leaks = " and ".join(f"{size} bytes of {kind}" for kind, size in growth.items() if size > 0)
+        problem = f"{leaks} stayed allocated after {calls} warm call{'s' * (calls > 1)}: the kernel leaks a tensor"
+        self._card.judge("no_leak", problem if leaks else None)
+
+    def _inputs_are_allocated(self) -> bool:
+        freed = [position for position, tensor in enumerate(self._first.device) if not tensor.is_allocated()]
+        if freed:
+            self._card.judge("inputs_unchanged", f"the kernel freed input {freed[0]}")
+        return not freed
+
+    def _judge_inputs(self) -> None:
+        self._card.judge("inputs_unchanged", None)
+        for inputs in (self._first, self._second):
+            for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
+                now = tensors.read(tensor)
+                if values.size and count_unequal(now, values):
+                    self._card.judge(
+                        "inputs_unchanged", f"the kernel wrote to input {position}: {compare(now, values)}"
+                    )
+
+    def _judge_second_input(self) -> None:
+        expected = Expectation.of(self._trial, self._second.values)
+        comparisons = expected.compare(self._second_results)
+        if not all(comparisons):
+            self._judge_values("second_input", self._second_results, expected, self._second, self._second_cause())
+        elif all(map(_same_bits, self._second_results, self.results)):
+            self._card.skip(["second_input"], "both sets of inputs have the same result, so a stale one would not show")
+        else:
+            self._card.judge("second_input", None)
+
+    def _second_cause(self) -> str:
+        """Try the model on the first set's values, for every input and then for each in turn."""
+        cure = "a cached program has probably kept the buffer's address"
+        if all(map(_same_bits, self._second_results, self.results)):
+            return f"the result is that of the first inputs: {cure}\n"
+        for position in range(len(self._first.values) if len(self._first.values) > 1 else 0):
+            mixed = list(self._second.values)
+            mixed[position] = self._first.values[position]
+            if all(Expectation.of(self._trial, mixed).compare(self._second_results)):
+                return f"input {position} was still read from the first call's tensor: {cure}\n"
+        if not self._card.failed and any((values < 0).all() for values in self._second.values):
+            return "wrong only for the all-negative input, as when zero padding leaks into the result\n"
+        return "with other input values: "
+
+    def _judge_replay(self, replay: Callable[[], float], calls: list[Tensors], name: str, *, new_input: bool) -> None:
+        refusals = [self._poison(outputs) for outputs in calls]
+        replay()
+        eager, inputs = (self._second_results, self._second) if new_input else (self.results, self._first)
+        for number, outputs in enumerate(calls, 1):
+            results = read_all(outputs)
+            problem = self._difference(results, eager, inputs)
+            if problem and not any(refusals) and (unwritten := self._unwritten(results)):
+                problem = f"the replay did not write its output: {unwritten}"
+            elif problem and new_input and all(map(_same_bits, results, self.results)):
+                problem = "the result is that of the old input: the trace has baked its input in"
+            self._card.judge("trace_equal", problem and f"call {number} of {name} differs from eager: {problem}")
+
+    def _judge_values(
+        self, check: str, results: list[Array], expected: Expectation, inputs: InputSet, preface: str = ""
+    ) -> list[Comparison]:
+        comparisons = expected.compare(results)
+        self._card.judge(check, None)
+        for position, comparison in enumerate(comparisons):
+            if not comparison:
+                self._card.judge(check, f"{preface}{_output(position, results)}{comparison}")
+                self.exhibit = self.exhibit or Exhibit(
+                    results[position],
+                    expected.values[position],
+                    expected.bounds[position],
+                    expected.rtol,
+                    inputs.values,
+                )
+        return comparisons
+
+    def _difference(self, results: Sequence[Array], earlier: Sequence[Array], inputs: InputSet) -> str | None:
+        for position, (got, wanted) in enumerate(zip(results, earlier, strict=True)):
+            if not _same_bits(got, wanted):
+                self.exhibit = self.exhibit or Exhibit(got, wanted, np.zeros(()), 0, inputs.values)
+                comparison = compare(got, wanted)
+                words = "the sign of a zero, or the bits of a NaN" if comparison else comparison
+                return f"{_output(position, results)}{words}"
+        return None
+
+
+def _same_bits(one: Array, other: Array) -> bool:
+    return one.dtype == other.dtype and np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))
+
+
+def _output(position: int, outputs: Sequence[Any]) -> str:
+    return f"output {position}: " if len(outputs) > 1 else ""

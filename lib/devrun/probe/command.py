@@ -1,0 +1,106 @@
+"""A probe's command line."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from devrun.errors import UserError, did_you_mean
+from devrun.probe.cases import by_name, select
+from devrun.probe.declaration import Case, Trial
+from devrun.probe.output import Output
+from devrun.wire.debugging import allow_inspection
+
+
+class Probe:
+    """`cases(args)` lists the cases, and `setup(device, case)` makes one of them ready to run.
+
+    `device_options` go to `ttnn.open_device`. The name is the script's, unless one is given.
+    """
+
+    def __init__(
+        self,
+        cases: Callable[[argparse.Namespace], Iterable[Case]],
+        setup: Callable[[Any, Case], Trial],
+        *,
+        device_options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self._cases, self._setup, self._device_options = cases, setup, device_options or {}
+        self._name = name or Path(sys.argv[0]).stem
+        self._parser = _parser()
+        self.add_argument = self._parser.add_argument
+        """Adds a flag of the probe's own, as in argparse. Its value is in the `args` that `cases` gets."""
+
+    def main(self, argv: Sequence[str] | None = None) -> NoReturn:
+        """Run, and exit with 0 if every case passed, else 1."""
+        options = self._parse(argv)
+        try:
+            if options.list:
+                sys.stdout.writelines(f"{name}\n" for name in self._selected(options))
+                sys.exit(0)
+            output = Output(self._name, options.json)
+        except UserError as error:
+            self._parser.exit(1, f"{self._name}: {error}\n")
+        try:
+            self._run(options, output)
+        except UserError as error:
+            output.trouble = str(error)
+        except KeyboardInterrupt:
+            output.trouble = "interrupted"
+            output.finish()
+            sys.exit(128 + signal.SIGINT)
+        sys.exit(0 if output.finish() else 1)
+
+    def _parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
+        options, unknown = self._parser.parse_known_args(argv)
+        if unknown:
+            flag = unknown[0].partition("=")[0]
+            self._parser.error(f"unknown argument {flag}; {did_you_mean(flag, self._parser._option_string_actions)}")
+        return options
+
+    def _selected(self, options: argparse.Namespace) -> dict[str, Case]:
+        cases = by_name(self._cases(options))
+        return {name: cases[name] for name in select(list(cases), options.case, options.skip)}
+
+    def _run(self, options: argparse.Namespace, output: Output) -> None:
+        cases = self._selected(options)
+        if not cases:
+            raise UserError("no case was run, so nothing was shown")
+        allow_inspection()
+        try:
+            from devrun.probe.session import Session  # needs ttnn, which `compare` and `--list` do without
+        except ModuleNotFoundError as error:
+            raise UserError(f"{sys.executable} has no {error.name}; run the probe with a Python that has") from None
+        Session(self._name, self._setup, options, output).run(cases, self._device_options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=sys.modules["__main__"].__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--small", action="store_true", help="run the small cases, without timing them")
+    add("--json", type=Path, metavar="PATH", help="keep the list of rows so far in this file")
+    add("--no-time", action="store_true", help="check only")
+    add("--list", action="store_true", help="print the names of the cases, without opening the device")
+    add("--case", action="append", default=[], metavar="GLOB", help="run only these cases; may be repeated")
+    add("--skip", action="append", default=[], metavar="GLOB", help="leave these cases out; may be repeated")
+    add("--seed", type=_at_least(0), default=0, help="of the input values (default: 0)")
+    add("--loop", type=_at_least(1), default=1, metavar="N", help="repeat each call and replay N times, to find races")
+    return parser
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be {least} or more")
+        return int(text)
+
+    return number

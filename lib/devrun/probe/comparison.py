@@ -1,0 +1,118 @@
+"""Element-by-element comparison of a result with its model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from devrun.probe.diagnosis import Diagnosis
+from devrun.probe.pieces import Array, Operand, Piece, pieces
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """True if `ok`. As text, it says where the errors lie and what they look like."""
+
+    ok: bool
+    text: str
+    size: int = 0
+    """How many elements were compared."""
+    wrong: int = 0
+    max_error: float = math.nan
+    """The largest absolute error; infinite if a NaN or an infinity has no match."""
+    mean_error: float = math.nan
+    """The mean of `actual - expected`, with its sign: a bias."""
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Comparison:
+    """Whether `|actual - expected| <= atol + rtol * |expected|` holds for every element.
+
+    Takes numpy arrays and torch tensors of any real type. `atol` may be an array that broadcasts to them. A NaN or an
+    infinity must be matched by the same in the same place. Different shapes, no elements, and nothing but NaN are
+    not `ok`.
+    """
+    got, wanted = Operand.of(actual), Operand.of(expected)
+    shape, size = wanted.data.shape, wanted.data.size
+    if got.data.shape != shape:
+        return Comparison(False, f"the shape is {got.data.shape}, expected {shape}")
+    if size == 0:
+        return Comparison(False, f"nothing to compare: the shape {shape} has no elements")
+    allowed = _checked_tolerance(rtol, atol, shape)
+
+    diagnosis: Diagnosis | None = None
+    largest, total, both_nan = 0.0, 0.0, 0
+    with np.errstate(all="ignore"):
+        for piece in pieces(got, wanted, allowed):
+            piece_total = float(np.einsum("i->", piece.error))  # three times as fast as sum
+            if not math.isfinite(piece_total):
+                both_nan += match_non_finite(piece)
+                piece_total = float(piece.error.sum())
+            total += piece_total
+            distance = np.abs(piece.error, out=piece.error)
+            piece_largest = float(distance.max())
+            largest = max(largest, piece_largest)
+            if piece_largest == 0 or (not allowed.ndim and piece_largest <= allowed and piece_largest < math.inf):
+                continue
+            bound = bound_of(piece, rtol)
+            outside = distance > bound
+            if piece_largest == math.inf:
+                outside |= np.isinf(distance)
+            if outside.any():
+                diagnosis = diagnosis or Diagnosis(got, wanted)
+                diagnosis.add(piece, outside, bound)
+        if diagnosis:
+            return Comparison(False, diagnosis.text(), size, diagnosis.count, largest, total / size)
+    if both_nan == size:
+        return Comparison(False, "nothing to compare: every element is NaN on both sides", size)
+    text = f"all {size} elements are within the bound; the largest error is {largest:.6g}"
+    return Comparison(True, text, size, 0, largest, total / size)
+
+
+def count_unequal(actual: Any, expected: Any) -> int:
+    """How many elements of two arrays of one shape differ, without the cost of saying where."""
+    with np.errstate(all="ignore"):
+        unequal = 0
+        for piece in pieces(Operand.of(actual), Operand.of(expected), np.zeros(())):
+            if not np.isfinite(piece.error.max()):
+                match_non_finite(piece)
+            unequal += int(np.count_nonzero(piece.error != 0))
+    return unequal
+
+
+def bound_of(piece: Piece, rtol: float) -> Array:
+    if not rtol:
+        return piece.atol
+    bound = np.abs(piece.expected, dtype=np.float64)
+    bound *= rtol
+    bound += piece.atol
+    return bound
+
+
+def match_non_finite(piece: Piece) -> int:
+    """Leave no NaN in the error: 0 where both sides hold the same, else infinity. Returns the NaNs that matched."""
+    both_nan = np.isnan(piece.actual) & np.isnan(piece.expected)
+    piece.error[both_nan | (np.isinf(piece.actual) & (piece.actual == piece.expected))] = 0
+    piece.error[np.isnan(piece.error)] = np.inf
+    return int(np.count_nonzero(both_nan))
+
+
+def _checked_tolerance(rtol: float, atol: Any, shape: tuple[int, ...]) -> Array:
+    """`atol` as an array. NaN is refused because nothing is ever greater than it, so it would pass everything."""
+    operand = Operand.of(atol)
+    allowed = np.asarray(operand.numbers(operand.data))
+    try:
+        spread = np.broadcast_to(allowed, shape)
+    except ValueError:
+        raise ValueError(f"atol has the shape {allowed.shape}, which does not broadcast to {shape}") from None
+    if not (rtol >= 0 and allowed.min() >= 0):
+        raise ValueError(f"a tolerance cannot be negative or NaN: rtol is {rtol}, the least atol {allowed.min()}")
+    return spread if allowed.ndim else allowed.astype(np.float64)

@@ -1,0 +1,117 @@
+"""What a probe declares about one case. Nothing here touches ttnn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from devrun.probe.comparison import Comparison
+from devrun.probe.pieces import Array
+from devrun.wire.rows import Row
+
+Case = dict[str, Any]
+"""A case's parameters. They go into its row and its name, except those whose key starts with `_`."""
+Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
+
+
+def normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Normally distributed around zero, with a standard deviation of 2."""
+    values = rng.standard_normal(shape, dtype=np.float32)
+    values *= 2
+    return values
+
+
+def negative(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Evenly spread from -8 to -1/8, so that zero padding shows if it leaks into a result."""
+    values = rng.random(shape, dtype=np.float32)
+    values *= -7.875
+    values -= 0.125
+    return values
+
+
+def integers(low: int, high: int) -> Draw:
+    """Whole numbers from `low` up to, and not including, `high`."""
+    return lambda rng, shape: rng.integers(low, high, shape)
+
+
+@dataclass(frozen=True)
+class Input:
+    """One tensor that the kernel takes. The harness makes two sets of values for it."""
+
+    shape: Sequence[int]
+    dtype: Any = None
+    """A ttnn data type; `bfloat16` by default."""
+    layout: Any = None
+    """`TILE_LAYOUT` by default."""
+    values: Draw | Array | None = None
+    """By default the first set is `normal` and the second `negative`. A function `(rng, shape)` draws both sets.
+    An array is the first set, and is shuffled for the second."""
+    memory_config: Any = None
+    """`DRAM_MEMORY_CONFIG` by default."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Another way to the same result. Its errors and time are recorded beside the kernel's."""
+
+    run: Callable[..., Any]
+    """Called like the kernel."""
+    needs: Sequence[str] = ()
+    """Names in ttnn, such as `grid_sample`. Where one is missing, the baseline's metrics are null."""
+    host: bool = False
+    """Pass the inputs as ttnn tensors on the host, and time the calls by the wall clock instead of a trace."""
+    must_equal: bool = False
+    """Add the check `<name>_equal`: the kernel's result equals this one, bit for bit."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a probe's own check is given: one call of the kernel."""
+
+    inputs: Sequence[Any]
+    """The kernel's arguments, on the device."""
+    outputs: Sequence[Any]
+    """Its results, on the device. The harness frees them."""
+    values: Sequence[Array]
+    """The inputs as the model gets them."""
+    row: Row
+    """The row so far. A check may add metrics."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check of the probe's own."""
+
+    run: Callable[[Outcome], bool | str | Comparison]
+    """Passes by returning True or a comparison that is `ok`. A string is the reason for failing."""
+    needs: Sequence[str] = ("values",)
+    """Names in ttnn, or the abilities `values`, `trace` and `footprint`. Where one is missing, it is skipped."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case, ready to run. With several outputs, `kernel`, `model`, `bound` and `host_model` return tuples."""
+
+    inputs: Sequence[Input]
+    kernel: Callable[..., Any]
+    """Takes a device tensor for each input and returns a device tensor. It leaves its inputs as they are."""
+    model: Callable[..., Any]
+    """Takes each input as the device holds it, as a read-only float64 array (int64 for an integer type), and
+    returns the exact result, in the logical shape of the kernel's output."""
+    bound: float | Callable[..., Any] = 0.0
+    """The absolute error allowed: a number, or a function called like `model` whose result broadcasts to it."""
+    rtol: float = 0.0
+    """Allowed on top of `bound`, as a share of the model's value. With neither, the result must be exact."""
+    host_model: Callable[..., Any] | None = None
+    """The kernel's own arithmetic on the host, for `neq_host_model`. By default, `model` rounded once."""
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    checks: Mapping[str, Check] = field(default_factory=dict)
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    """More keys for the row, such as the split that an op chose."""
+    warmup: int = 1
+    """Calls made just before the timing."""
+    release: Callable[[], object] | None = None
+    """Frees what the set-up put on the device."""

@@ -1,0 +1,125 @@
+"""The open device, as the checks use it. Every call that may block is announced to the supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from devrun.probe import tensors
+from devrun.probe.target import Target
+from devrun.probe.waits import WAITS
+
+import ttnn
+
+Tensors = list[Any]
+"""Device tensors. Clearing the list frees them, but leaves alone any that the op or the harness still holds."""
+_TRACE_REGION_BYTES = 64 << 20
+# Opening resets cores and loads firmware on every chip, which takes far longer than one operation.
+_OPENING_OPERATIONS = 10
+
+
+class NotTraceable(Exception):
+    """A call raised an error during a capture, which was then ended in good order."""
+
+
+class Device:
+    def __init__(self, handle: Any, target: Target) -> None:
+        self.handle = handle
+        self.target = target
+
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, target: Target, options: Mapping[str, Any]) -> Iterator[Device]:
+        defaults = {"device_id": 0, **({} if target.lacks("trace") else {"trace_region_size": _TRACE_REGION_BYTES})}
+        WAITS.queued = _OPENING_OPERATIONS
+        with WAITS.on("opening the device"):
+            handle = ttnn.open_device(**{**defaults, **options})
+        WAITS.queued = 0
+        try:
+            handle.enable_program_cache()
+            # Only fast dispatch has a queue; the same targets have traces.
+            with WAITS.on_each_operation(ttnn, queues=not target.lacks("trace")):
+                yield cls(handle, target)
+        finally:
+            WAITS.queued += 1
+            with WAITS.on("closing the device"):
+                ttnn.close_device(handle)
+
+    def board(self) -> str | None:
+        if self.target is not Target.CARD:
+            return None
+        kind = self.handle.arch() if self.target.lacks("cluster.get_cluster_type") else ttnn.cluster.get_cluster_type()
+        return kind.name.lower()
+
+    def call(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Tensors:
+        """Run a kernel to its end, so that a hang shows in the step that caused it."""
+        outputs = self.enqueue(function, inputs)
+        self.synchronize()
+        return outputs
+
+    def enqueue(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Tensors:
+        with WAITS.on("calling the kernel"):
+            return as_tensors(function(*inputs))
+
+    def synchronize(self) -> None:
+        with WAITS.on("waiting for the kernel to finish"):
+            ttnn.synchronize_device(self.handle)
+        WAITS.queued = 0
+
+    def upload(self, host: Any, memory_config: Any) -> Any:
+        with WAITS.on("writing a tensor"):
+            return ttnn.to_device(host, self.handle, memory_config=memory_config)
+
+    def overwrite(self, tensor: Any, host: Any) -> None:
+        with WAITS.on("writing a tensor"):
+            ttnn.copy_host_to_device_tensor(host, tensor)
+
+    def allocated_bytes(self) -> dict[str, int]:
+        kinds = (ttnn.BufferType.DRAM, ttnn.BufferType.L1, ttnn.BufferType.L1_SMALL)
+        views = {kind.name: ttnn.get_memory_view(self.handle, kind) for kind in kinds}
+        return {name: view.total_bytes_allocated_per_bank * view.num_banks for name, view in views.items()}
+
+    @contextlib.contextmanager
+    def trace(self, record: Callable[[], object], calls: int) -> Iterator[Callable[[], float]]:
+        """Capture `calls` calls of `record`. Gives a function that replays them and returns the seconds taken."""
+        self.synchronize()
+        with WAITS.on("starting a trace"):
+            trace_id = ttnn.begin_trace_capture(self.handle, cq_id=0)
+        try:
+            try:
+                for _ in range(calls):
+                    record()
+            except Exception as error:
+                raise NotTraceable(f"{type(error).__name__}: {error}") from error
+            finally:
+                operations, WAITS.queued = max(calls, WAITS.queued), 0
+                with WAITS.on("ending a trace"):
+                    ttnn.end_trace_capture(self.handle, trace_id, cq_id=0)
+            yield lambda: self._replay(trace_id, operations)
+        finally:
+            with WAITS.on("releasing a trace"):
+                ttnn.release_trace(self.handle, trace_id)
+
+    def _replay(self, trace_id: Any, operations: int) -> float:
+        self.synchronize()
+        WAITS.queued = operations
+        with WAITS.on("replaying a trace"):
+            started = time.perf_counter()
+            ttnn.execute_trace(self.handle, trace_id, cq_id=0, blocking=True)
+            seconds = time.perf_counter() - started
+        WAITS.queued = 0
+        return seconds
+
+
+def as_tensors(result: Any) -> Tensors:
+    outputs = list(result) if isinstance(result, (tuple, list)) else [result]
+    if not outputs or not all(isinstance(output, ttnn.Tensor) for output in outputs):
+        found = ", ".join(type(output).__name__ for output in outputs) or "nothing"
+        raise TypeError(f"a kernel or baseline returns a ttnn tensor, or a tuple of them; this one returned {found}")
+    return outputs
+
+
+def read_all(outputs: Tensors) -> list[Any]:
+    return [tensors.read(output) for output in outputs]

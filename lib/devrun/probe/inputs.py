@@ -1,0 +1,100 @@
+"""The two sets of inputs of a case, and what the model makes of them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from devrun.probe import tensors
+from devrun.probe.comparison import Comparison, compare
+from devrun.probe.declaration import Input, Trial, negative, normal
+from devrun.probe.device import Device, Tensors
+from devrun.probe.pieces import Array, Operand
+
+import ttnn
+
+
+@dataclass(frozen=True)
+class InputSet:
+    host: list[Any]
+    device: Tensors
+    values: list[Array]
+    """As the device holds them, in the types that the model takes."""
+
+
+def draw(device: Device, inputs: Sequence[Input], seed: int, case: str, *, second: bool) -> InputSet:
+    """The values depend on the seed and the case's name alone, not on which cases ran before."""
+    name = int.from_bytes(hashlib.sha256(case.encode()).digest()[:8], "big")
+    drawn = InputSet([], [], [])
+    for position, declared in enumerate(inputs):
+        values = _values(declared, np.random.default_rng([seed, name, position, int(second)]), second)
+        dtype = ttnn.bfloat16 if declared.dtype is None else declared.dtype
+        host = tensors.on_host(values, dtype, ttnn.TILE_LAYOUT if declared.layout is None else declared.layout)
+        held = tensors.read(host)
+        held = held.astype(np.float64 if held.dtype.kind == "f" else np.int64)
+        held.flags.writeable = False  # a model that changed them would move what the later checks expect
+        drawn.host.append(host)
+        drawn.values.append(held)
+        drawn.device.append(device.upload(host, declared.memory_config or ttnn.DRAM_MEMORY_CONFIG))
+    return drawn
+
+
+def _values(declared: Input, rng: np.random.Generator, second: bool) -> Array:
+    shape, source = tuple(declared.shape), declared.values
+    if source is None:
+        source = negative if second else normal
+    values = as_array(source(rng, shape) if callable(source) else source)
+    if values.shape != shape:
+        raise ValueError(f"an input is declared with the shape {shape}, but its values have the shape {values.shape}")
+    return rng.permutation(values.reshape(-1)).reshape(shape) if second and not callable(source) else values
+
+
+def as_array(value: Any) -> Array:
+    operand = Operand.of(value)
+    return operand.numbers(operand.data)
+
+
+def as_arrays(result: Any) -> list[Array]:
+    return [as_array(part) for part in (result if isinstance(result, (tuple, list)) else [result])]
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The model's result for each output, and the error allowed."""
+
+    values: list[Array]
+    bounds: list[Array]
+    rtol: float
+
+    @classmethod
+    def of(cls, trial: Trial, inputs: Sequence[Array]) -> Expectation:
+        values = as_arrays(trial.model(*inputs))
+        bounds = as_arrays(trial.bound(*inputs) if callable(trial.bound) else trial.bound)
+        if len(bounds) not in (1, len(values)):
+            raise ValueError(f"the model gives {len(values)} outputs, but there are {len(bounds)} bounds")
+        return cls(values, bounds * (len(values) // len(bounds)), trial.rtol)
+
+    def shape_problem(self, shapes: Sequence[Sequence[int]]) -> str | None:
+        found, wanted = [tuple(shape) for shape in shapes], [values.shape for values in self.values]
+        if found == wanted:
+            return None
+        return f"the output has the shape {' and '.join(map(str, found))}, the model {' and '.join(map(str, wanted))}"
+
+    def compare(self, actual: Sequence[Array]) -> list[Comparison]:
+        return [
+            compare(got, wanted, rtol=self.rtol, atol=bound)
+            for got, wanted, bound in zip(actual, self.values, self.bounds, strict=True)
+        ]
+
+
+def error_metrics(path: str, comparisons: Sequence[Comparison]) -> dict[str, float]:
+    """The largest and the mean error over all outputs."""
+    size = sum(each.size for each in comparisons)
+    return {
+        f"max_err_{path}": float(np.max([each.max_error for each in comparisons])),
+        f"mean_err_{path}": sum(each.mean_error * each.size for each in comparisons) / max(size, 1),
+    }

@@ -1,0 +1,71 @@
+"""What a probe prints and writes: rows and the last word on stdout, and explanations on stderr."""
+
+from __future__ import annotations
+
+import re
+import sys
+import textwrap
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from devrun.errors import UserError
+from devrun.wire import events, rows
+from devrun.wire.files import replace_text
+from devrun.wire.rows import CheckStatus, Row, Status
+
+
+class Output:
+    def __init__(self, probe: str, json_path: Path | None) -> None:
+        """Empties the JSON file at once, so that an earlier run's rows are never taken for this one's."""
+        self._probe, self._json_path = probe, json_path
+        self.rows: list[Row] = []
+        self.trouble: str | None = None
+        """What went wrong outside the cases, or stopped them."""
+        self._write_json()
+
+    def publish(self, row: Row) -> None:
+        self.rows.append(row)
+        events.send(events.CaseEnded(row))
+        self._write_json()
+        print(rows.dumps(row), flush=True)
+        for check, result in row["checks"].items():
+            if result["status"] == CheckStatus.FAIL:
+                self.note(f"{row['case']} failed {check}:\n{textwrap.indent(result['reason'], '    ')}")
+        for kind, path in row.get("artifacts", {}).items():
+            self.note(f"{row['case']} kept its {kind.replace('_', ' ')} in {path}")
+
+    def note(self, text: str) -> None:
+        print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", f"{self._probe}: {text}"), file=sys.stderr, flush=True)
+
+    def finish(self) -> bool:
+        """Print the summary, and return whether all is well."""
+        statuses = Counter(row["status"] for row in self.rows)
+        self._note_skips()
+        if self.trouble:
+            self.note(self.trouble)
+        if self.rows:
+            counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in statuses.items())
+            skipped = sum(c["status"] == CheckStatus.SKIPPED for row in self.rows for c in row["checks"].values())
+            cases = f"{len(self.rows)} case{'s' * (len(self.rows) > 1)}"
+            self.note(f"{cases} on {self.rows[0]['target']}: {counts}; {skipped} checks skipped")
+        ok = set(statuses) == {Status.PASS.value} and not self.trouble
+        print("ALL OK" if ok else "FAILED", flush=True)
+        return ok
+
+    def _note_skips(self) -> None:
+        by_reason: dict[str, Counter[str]] = defaultdict(Counter)
+        for row in self.rows:
+            for check, result in row["checks"].items():
+                if result["status"] == CheckStatus.SKIPPED:
+                    by_reason[result["reason"].partition("\n")[0]][check] += 1
+        for reason, checks in by_reason.items():
+            self.note(f"skipped {', '.join(checks)} ({checks.total()} in all): {reason}")
+
+    def _write_json(self) -> None:
+        if self._json_path:
+            try:
+                self._json_path.parent.mkdir(parents=True, exist_ok=True)
+                text = ",\n".join(map(rows.dumps, self.rows))
+                replace_text(self._json_path.resolve(), f"[\n{text}\n]\n" if text else "[]\n")
+            except OSError as error:
+                raise UserError(f"--json {self._json_path}: cannot write it: {error.strerror}") from None

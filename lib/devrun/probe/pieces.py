@@ -1,0 +1,65 @@
+"""Walking through large arrays in pieces that stay in the processor's cache, whatever their type and strides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+TILE = 32
+_PIECE = 1 << 15
+
+
+class Operand(NamedTuple):
+    """A view of a numpy array or torch tensor. numpy has no bfloat16, so that is held as its bits."""
+
+    data: Array
+    bfloat16: bool
+
+    @classmethod
+    def of(cls, value: Any) -> Operand:
+        bfloat16 = False
+        if hasattr(value, "detach"):
+            import torch
+
+            value = value.detach().cpu().resolve_neg()
+            bfloat16 = value.dtype == torch.bfloat16
+            value = value.view(torch.int16).numpy().view(np.uint16) if bfloat16 else value.numpy()
+        data = np.asarray(value)
+        if data.dtype.kind not in "biuf":
+            hint = "; read a ttnn tensor with devrun.probe.read first" if data.dtype == object else ""
+            raise TypeError(f"only real numbers can be compared, not {type(value).__name__} of {data.dtype}{hint}")
+        return cls(data, bfloat16)
+
+    def numbers(self, part: Array) -> Array:
+        """A part of `data` as the numbers that it stands for."""
+        return np.left_shift(part, 16, dtype=np.uint32).view(np.float32) if self.bfloat16 else part
+
+
+class Piece(NamedTuple):
+    start: int
+    """The position of its first element in the flattened array."""
+    actual: Array
+    expected: Array
+    error: Array
+    """`actual - expected`. The next piece overwrites it."""
+    atol: Array
+
+
+def pieces(actual: Operand, expected: Operand, atol: Array) -> Iterator[Piece]:
+    """Runs of elements in row-major order."""
+    # float64 would call 2**53 and 2**53 + 1 equal.
+    wide = any(side.data.dtype.kind in "iu" and side.data.itemsize == 8 for side in (actual, expected))
+    buffer = np.empty(_PIECE, np.longdouble if wide else np.float64)
+    arrays = [actual.data, expected.data, *([atol] if atol.ndim else [])]
+    start = 0
+    for parts in np.nditer(arrays, ["external_loop", "buffered"], order="C", buffersize=_PIECE):
+        got, wanted = actual.numbers(parts[0]), expected.numbers(parts[1])
+        error = buffer[: got.size]
+        error[...] = got
+        error -= wanted
+        yield Piece(start, got, wanted, error, parts[2] if atol.ndim else atol)
+        start += got.size

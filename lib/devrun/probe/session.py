@@ -1,0 +1,114 @@
+"""A run of a probe: open the device, run the chosen cases, and publish a row for each."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from devrun.probe.artifacts import ArtifactStore
+from devrun.probe.case_run import CaseRun
+from devrun.probe.cases import parameters
+from devrun.probe.checks import MODEL_STEP
+from devrun.probe.declaration import Case, Trial
+from devrun.probe.device import Device
+from devrun.probe.output import Output
+from devrun.probe.scorecard import Scorecard
+from devrun.probe.target import Target, watcher_is_on
+from devrun.probe.waits import WAITS
+from devrun.wire import events
+from devrun.wire.rows import Status
+
+
+class Session:
+    def __init__(
+        self, probe: str, setup: Callable[[Any, Case], Trial], options: argparse.Namespace, output: Output
+    ) -> None:
+        self._probe, self._setup, self._options, self._output = probe, setup, options, output
+        self._target = Target.current()
+        self._store = ArtifactStore(probe)
+        self._board: str | None = None
+
+    def run(self, cases: Mapping[str, Case], device_options: Mapping[str, Any]) -> None:
+        events.send(events.ProbeStarted(self._probe, self._options.seed, _versions(self._target)))
+        for name in cases:
+            events.send(events.CasePlanned(name))
+        waiting = dict(cases)
+        started, waited = time.perf_counter(), WAITS.seconds
+        try:
+            events.send(events.StepStarted("open device"))
+            with Device.opened(self._target, device_options) as device:
+                self._board = device.board()
+                try:
+                    self._run_cases(device, waiting)
+                finally:
+                    events.send(events.StepStarted("close device"))
+        except RuntimeError as error:
+            traceback.print_exc()
+            self._output.trouble = f"the device failed: {_first_line(error)}"
+        for name, case in waiting.items():
+            card = self._scorecard(name, case)
+            card.end(Status.NOT_RUN, self._output.trouble or "")
+            self._output.publish(card.row())
+        held = time.perf_counter() - started
+        self._output.note(
+            f"the device was open for {held:.1f} s, {held - WAITS.seconds + waited:.1f} s of it for host work"
+        )
+
+    def _run_cases(self, device: Device, waiting: dict[str, Case]) -> None:
+        for name in list(waiting):
+            case = waiting.pop(name)
+            card = self._scorecard(name, case)
+            events.send(events.CaseStarted(name, parameters(case)))
+            try:
+                self._run_case(device, name, case, card)
+            except (Exception, SystemExit) as error:  # a kernel's sys.exit(0) must not end the probe as a pass
+                traceback.print_exc()
+                card.end(Status.ERROR, f"in {card.step}: {type(error).__name__}: {error}")
+                if self._is_device_error(error, card.step):
+                    self._output.trouble = f"a device error in {name} stopped the probe: {_first_line(error)}"
+            self._output.publish(card.row())
+            if self._output.trouble:
+                return
+
+    def _run_case(self, device: Device, name: str, case: Case, card: Scorecard) -> None:
+        card.start("set-up")
+        trial = self._setup(device.handle, case)
+        if not isinstance(trial, Trial):
+            raise TypeError(f"the set-up returns a Trial, not {type(trial).__name__}")
+        try:
+            CaseRun(device, name, trial, card, self._options).run(self._store)
+            card.start("release")
+        finally:
+            if trial.release:
+                trial.release()
+
+    def _is_device_error(self, error: BaseException, step: str) -> bool:
+        """ttnn raises RuntimeError for a dead device and a refused call alike, so only a mock chip goes on."""
+        from_ttnn = isinstance(error, RuntimeError) and not isinstance(error, NotImplementedError)
+        return from_ttnn and step != MODEL_STEP and self._target is not Target.DRY
+
+    def _scorecard(self, name: str, case: Case) -> Scorecard:
+        identity = {"probe": self._probe, "case": name, "target": self._target.value, "board": self._board}
+        return Scorecard({**identity, "seed": self._options.seed, "watcher": watcher_is_on()}, parameters(case))
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _versions(target: Target) -> dict[str, str]:
+    versions = {"python": platform.python_version(), "numpy": np.__version__, "torch": str(torch.__version__)}
+    if target is not Target.EMU:
+        # A ttnn built from source is often on the path without being installed.
+        installed = next(iter(importlib.metadata.distributions(name="ttnn")), None)
+        versions["ttnn"] = installed.version if installed else getattr(sys.modules["ttnn"], "__version__", "unknown")
+    return versions

@@ -1,0 +1,58 @@
+"""Moving values between numpy and ttnn."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from devrun.probe.pieces import Array
+from devrun.probe.waits import WAITS
+
+import ttnn
+
+# Finite, because block formats cannot hold NaN, and of two significant bits, which even bfloat4_b keeps.
+_FLOAT_SENTINEL = -1.5 * 2.0**100
+_INTEGER_SENTINELS = {"UINT8": 0xAD, "UINT16": 0x5EAD, "UINT32": 0x5EADBEEF, "INT32": 0x5EADBEEF}
+
+
+def sentinel(dtype: Any) -> float:
+    """A value that no kernel is likely to compute."""
+    return _INTEGER_SENTINELS.get(dtype.name, _FLOAT_SENTINEL)
+
+
+def on_host(values: Array, dtype: Any, layout: Any) -> Any:
+    """A ttnn tensor on the host, rounded to `dtype`."""
+    staged = values.astype(np.int32 if dtype.name in _INTEGER_SENTINELS else np.float32, order="C")
+    return ttnn.from_torch(torch.from_numpy(staged), dtype=dtype, layout=layout)
+
+
+def is_on_device(tensor: Any) -> bool:
+    return tensor.storage_type() == ttnn.StorageType.DEVICE
+
+
+def read(tensor: Any) -> Array:
+    """A ttnn tensor's values in its logical shape, as float32, which holds every ttnn float exactly, or as integers."""
+    if is_on_device(tensor):
+        with WAITS.on("reading a tensor"):
+            tensor = ttnn.from_device(tensor)
+        WAITS.queued = 0
+    values = ttnn.to_torch(tensor)
+    if values.is_floating_point():
+        return values.to(torch.float32).numpy()
+    # Some releases hand unsigned values over in torch's signed types.
+    return values.numpy().astype(tensor.dtype.name.lower())
+
+
+def rounded(values: Array, dtype: Any) -> Array:
+    """`values` as a tensor of `dtype` would hold them."""
+    if dtype == ttnn.bfloat16:
+        return torch.from_numpy(values.astype(np.float32)).to(torch.bfloat16).to(torch.float32).numpy()
+    if dtype.name.startswith("BFLOAT"):
+        return read(on_host(values, dtype, ttnn.TILE_LAYOUT))
+    return values.astype(np.float32) if dtype == ttnn.float32 else values
+
+
+def address(tensor: Any) -> tuple[Any, int]:
+    return tensor.memory_config().buffer_type, tensor.buffer_address()
