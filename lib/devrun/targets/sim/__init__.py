@@ -30,7 +30,7 @@ def prepare(site: Site) -> Launch:
             **ISOLATION,
             "ARCH_NAME": "wormhole_b0",
             "TT_METAL_HOME": str(_metal_home(site.workspace / "metal")),
-            "TT_METAL_SIMULATOR": str(_simulator_folder(site.scratch / "simulator")),
+            "TT_METAL_SIMULATOR": str(_simulator_folder(site.workspace / "metal" / "simulator")),
             "TT_METAL_SLOW_DISPATCH_MODE": "1",
         },
         defaults={"USER": "devrun"},  # the runtime crashes without one
