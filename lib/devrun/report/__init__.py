@@ -1,0 +1,1 @@
+"""Runs and findings as people and other programs read them: terminal, HTML, Markdown and JUnit."""

@@ -1,0 +1,117 @@
+"""Findings as terminal text, and the layout of the core grid that every report draws."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from devrun.terminal import plain
+from devrun.triage.findings import Finding
+
+_MAX_SIDE = 32
+_MAX_GRIDS = 4
+_INDENT = "   "
+
+
+class CoreGrid(NamedTuple):
+    """The worker cores of one or more devices that look alike."""
+
+    devices: tuple[int | None, ...]
+    cells: tuple[tuple[int | None, ...], ...]
+    """`cells[y][x]` is the index of the first finding that names the core, or None."""
+
+
+def core_grids(findings: Sequence[Finding]) -> list[CoreGrid]:
+    """A grid for each distinct picture, that of the first finding first. One core of unknown surroundings is none."""
+    marks: dict[int | None, dict[tuple[int, int], int]] = {}
+    for index, finding in enumerate(findings):
+        for device, x, y in finding.cores if finding.core_type == "worker" else ():
+            marks.setdefault(device, {}).setdefault((x, y), index)
+    sizes = [finding.grid for finding in findings if finding.grid]
+    alike: dict[tuple[tuple[int | None, ...], ...], list[int | None]] = {}
+    for device, marked in marks.items():
+        corners = [*sizes, *((x + 1, y + 1) for x, y in marked)]
+        columns, rows = max(x for x, _ in corners), max(y for _, y in corners)
+        if len(corners) > 1 and max(columns, rows) <= _MAX_SIDE:
+            cells = tuple(tuple(marked.get((x, y)) for x in range(columns)) for y in range(rows))
+            alike.setdefault(cells, []).append(device)
+    return [CoreGrid(tuple(devices), cells) for cells, devices in alike.items()]
+
+
+def location(finding: Finding) -> str:
+    """Such as `device 0, core (1,0) and 7 more, NCRISC at CRBW`; empty if nothing is known."""
+    parts = [] if finding.device is None else [f"device {finding.device}"]
+    if finding.core:
+        kind = "" if finding.core_type in ("worker", None) else f"{finding.core_type} "
+        more = f" and {len(finding.cores) - 1} more" if len(finding.cores) > 1 else ""
+        devices = len({place.device for place in finding.cores})
+        spread = f" on {devices} devices" if devices > 1 else ""
+        parts.append(f"{kind}core ({finding.core[0]},{finding.core[1]}){more}{spread}")
+    if finding.risc:
+        parts.append(finding.risc.upper() + (f" at {finding.waypoint}" if finding.waypoint else ""))
+    return ", ".join(parts)
+
+
+def brief(finding: Finding) -> str:
+    """Up to three lines: where, what, and what next."""
+    where = ", ".join(filter(None, [location(finding), finding.kernel and f"in {finding.kernel}"]))
+    lines = [f"{finding.kind.value}: {where}", finding.explanation] if where else [_headline(finding)]
+    return "\n".join(map(_one_line, [*lines, *([f"Next: {finding.next_step}"] if finding.next_step else [])]))
+
+
+def render(findings: Sequence[Finding], *, width: int = 100, colour: bool = False) -> str:
+    """Numbered findings, then the grids that show which core belongs to which number."""
+    blocks = [_block(index, finding, width, colour) for index, finding in enumerate(findings)]
+    grids = core_grids(findings)
+    blocks += [_draw(grid, width, colour) for grid in grids[:_MAX_GRIDS]]
+    if hidden := sum(len(grid.devices) for grid in grids[_MAX_GRIDS:]):
+        blocks.append(wrap(f"Devices not drawn: {hidden}. --json lists every core.", width))
+    return "\n\n".join(blocks)
+
+
+def wrap(text: str, width: int, first: str = "", rest: str = _INDENT) -> str:
+    """Foreign text as a paragraph. Paths are never broken, so that they can be copied."""
+    return textwrap.fill(
+        _one_line(text),
+        max(width, 20),
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _one_line(text: str) -> str:
+    return " ".join(plain(text).split())
+
+
+def _headline(finding: Finding) -> str:
+    return f"{finding.kind.value}: {finding.explanation}"
+
+
+def _paint(text: str, index: int, colour: bool) -> str:
+    return f"\x1b[1;{33 if index else 31}m{text}\x1b[0m" if colour else text
+
+
+def _block(index: int, finding: Finding, width: int, colour: bool) -> str:
+    title = ": ".join(filter(None, [f"{index + 1}. {finding.kind.value}", location(finding)]))
+    paragraphs = [
+        finding.kernel and f"Kernel: {finding.kernel}",
+        finding.explanation,
+        finding.evidence and f"Log: {finding.evidence}",
+        finding.next_step and f"Next: {finding.next_step}",
+    ]
+    body = [wrap(paragraph, width, _INDENT) for paragraph in paragraphs if paragraph]
+    return "\n".join([_paint(wrap(title, width), index, colour), *body])
+
+
+def _draw(grid: CoreGrid, width: int, colour: bool) -> str:
+    numbers = ", ".join(str(device) for device in grid.devices if device is not None)
+    whose = f" of device{'s' if len(grid.devices) > 1 else ''} {numbers}" if numbers else ""
+    lines = [wrap(f"Worker cores{whose}, by the number of their finding:", width)]
+    lines.append("  y\\x" + "".join(f"{x:3}" for x in range(len(grid.cells[0]))))
+    for y, row in enumerate(grid.cells):
+        cells = ("  ." if index is None else _paint(f"{index + 1:3}", index, colour) for index in row)
+        lines.append(f"{y:3}  {''.join(cells)}")
+    return "\n".join(lines)

@@ -1,0 +1,165 @@
+"""What the runtime and the driver say when they fail on the host's side."""
+
+from __future__ import annotations
+
+import re
+
+from devrun.triage import text
+from devrun.triage.findings import Finding, Kind
+from devrun.triage.rules import Rule, SignKind, says
+
+_TIMEOUT = Finding(
+    Kind.DISPATCH_TIMEOUT,
+    "The runtime gave up waiting for the device. Operations are queued, so the one that hung may have been "
+    "launched well before the call that reports it.",
+    "Run again with --watcher to name the core and the kernel. If one operation really takes this long, raise --stall.",
+    reset=True,
+)
+_RESET = "Reset the card (devrun reset). If it fails again straight after a reset, power-cycle the host."
+
+
+def _known(anchors: str, pattern: str, kind: Kind, explanation: str, advice: str, *, reset: bool = False) -> Rule:
+    words = tuple(anchor.encode() for anchor in anchors.split("|"))
+    return Rule(words, f"(?:{pattern}).*", says(Finding(kind, explanation, advice, reset)))
+
+
+def _lock_wait(match: re.Match[str]) -> Finding:
+    holder = f"process {match['pid']}" if match["pid"] else "another process"
+    return Finding(
+        Kind.CONTENTION,
+        f"The driver waited for the lock {match['lock']}, held by {holder}. That is no hang, and the wait has no "
+        "time limit. The process id may be from another container.",
+        "Wait for the holder or ask its owner; devrun status lists holders. A reset does not free the lock.",
+    )
+
+
+def _build_failure(match: re.Match[str]) -> Finding:
+    finding = Finding(
+        Kind.COMPILE,
+        f"A kernel or firmware for {match['risc']} did not build.",
+        "Fix the first error that the compiler or linker gave. The card is not at fault.",
+        risc=text.risc_name(match["risc"]),
+    )
+    return _compiler_error(finding, match.string[match.end("risc") :])
+
+
+def _compiler_error(finding: Finding, line: str) -> Finding:
+    if "First error" in finding.explanation:
+        return finding
+    error = re.search(
+        r"(?<!\S)(?P<file>\S{1,500}?):\d{1,7}(?::\d{1,7})?: (?:fatal )?error: .*|\bld: (?!warning).*", line
+    )
+    if not error:
+        return finding
+    # An error in a header says nothing about which kernel included it.
+    kernel = error["file"] if (error["file"] or "").endswith(".cpp") else None
+    return finding._replace(explanation=f"{finding.explanation} First error: {text.quote(error[0])}", kernel=kernel)
+
+
+RULES = (
+    Rule(
+        (b"TIMEOUT: device timeout",),
+        r"TIMEOUT: device timeout(?:, potential hang| in fetch queue wait).*",
+        lambda _: _TIMEOUT,
+        SignKind.DISPATCH_TIMEOUT,
+    ),
+    # Any program may print these two words, so they count only from the runtime's logger.
+    Rule(
+        (b"Timeout detected",),
+        r"(?:(?<=Metal \| )|(?=.{0,400}\(metal_context\.cpp:))Timeout detected.*",
+        lambda _: _TIMEOUT,
+        SignKind.DISPATCH_TIMEOUT,
+    ),
+    Rule(
+        (b"Waiting for lock '",),
+        r"Waiting for lock '(?P<lock>\w{1,100})' which is currently held(?:.{0,60}PID: (?P<pid>\d{1,10}))?",
+        _lock_wait,
+        SignKind.LOCK_WAIT,
+    ),
+    _known(
+        "Sysmem mapped at",
+        "Sysmem mapped at unexpected NOC address",
+        Kind.CONTENTION,
+        "Another process, probably a stale one, holds the card's host memory.",
+        "Find it with devrun status, and have its owner end it. A reset does not help.",
+    ),
+    Rule(
+        (b"failure -- cmd", b"build failed"),
+        rf"(?P<risc>{text.RISC}) (?:\w{{1,12}} failure -- cmd|build failed)",
+        _build_failure,
+        follow=_compiler_error,
+        follow_lines=80,
+    ),
+    _known(
+        "too large for kernel config",
+        r"Program size \(\d{1,20}\) too large for kernel config buffer",
+        Kind.COMPILE,
+        "The program's kernels and arguments do not fit the space that L1 keeps for them.",
+        "Shrink the kernels or their runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1.",
+    ),
+    _known(
+        "sfpi not found",
+        "sfpi not found at [^{]",
+        Kind.COMPILE,
+        "The kernel compiler, sfpi, is not installed.",
+        "Install the sfpi release that this ttnn needs in one of the folders named.",
+    ),
+    _known(
+        "load new binaries during",
+        "Cannot load new binaries during trace capture",
+        Kind.TRACE,
+        "An operation ran for the first time inside a trace capture.",
+        "Run each operation once with the same arguments before begin_trace_capture, with the program cache on.",
+    ),
+    _known(
+        "supported during trace",
+        r"(?:Writes are|Reads are|Event Synchronization is|\b\w{1,30} (?:is|are)) not supported during trace capture",
+        Kind.TRACE,
+        "The host wrote, read or synchronized inside a trace capture, which can only record operations.",
+        "Move from_torch, to_torch and synchronize_device out of the capture. Run each operation once before it: "
+        "a first run writes its kernels to the device.",
+    ),
+    _known(
+        "Trace buffer at address",
+        r"Trace buffer at address \w{1,20} overlaps",
+        Kind.TRACE,
+        "A trace kept in ordinary DRAM collides with buffers that were in use while it was captured.",
+        "Give open_device a non-zero trace_region_size, or use less DRAM.",
+    ),
+    _known(
+        "should be reset|should reset the board|ARC to respond|failed to initialize FW|ARC core|ARC startup",
+        r"Read 0x\w{1,16} (?:over|from) PCIe?\b.{0,60}(?:should be reset|should reset the board)|NOC\d appears hung"
+        r"|Timed out after waiting \d{1,12} \w{1,8} for (?:device \d{1,4} )?ARC|Device \d{1,4} init: failed to init"
+        r"|ARC (?:core.{0,20} failed to start|startup error)",
+        Kind.DEVICE_INIT,
+        "The chip does not answer, most often because an earlier run left it hung.",
+        _RESET,
+        reset=True,
+    ),
+    _known(
+        "active ethernet core|ETH training timed|Ethernet core service|Fabric Router Sync",
+        r"Timed out while waiting for active ethernet core [^{]|ETH training timed out after \d"
+        r"|Timeout waiting for Ethernet core service|Fabric Router Sync: Timeout after \d",
+        Kind.DEVICE_INIT,
+        "An ethernet core did not come up, most often because an earlier run left it hung.",
+        "Reset all cabled boards together (devrun reset). If it persists, check the cables and the firmware version.",
+        reset=True,
+    ),
+    _known(
+        "waiting for physical cores",
+        r"Timeout \(\d{1,12} ms\) waiting for physical cores to finish",
+        Kind.DEVICE_INIT,
+        "Cores did not finish while the device was being opened or closed. After a hang this is only a consequence.",
+        _RESET,
+        reset=True,
+    ),
+    _known(
+        "no huge page mount|Mapping a hugepage failed|Failed to pin pages|numanode_mask",
+        r"no huge page mount found|Mapping a hugepage failed|Failed to pin pages for hugepage"
+        r"|Did not find physical_device_id: \d{1,4} in numanode_mask",
+        Kind.DEVICE_INIT,
+        "The host's huge pages, through which it talks to the card, are missing or not usable.",
+        "Set up 1 GB huge pages on the card's NUMA node, and mount /dev/hugepages-1G into any container. "
+        "A reset does not help.",
+    ),
+)

@@ -1,0 +1,65 @@
+"""The pieces of text that the watcher's log, the console and tt-triage have in common."""
+
+from __future__ import annotations
+
+import re
+
+# Patterns throughout this package are strings, compiled by `re` on first use: most runs need none of them.
+# Every repetition in them is bounded or cannot overlap the next, so that no input takes quadratic time.
+
+CORE = (
+    r"(?:Device (?P<device>\d{1,4}),? {1,2}(?:(?P<type>(?:active |idle )?[A-Za-z]{3,8}) )?)?"
+    r"[Cc]ore ?\(x= ?(?P<x>\d{1,3}), ?y= ?(?P<y>\d{1,3})\)[^:\n]{0,60}:"
+)
+"""How a record or a fault names its core. The coordinates are logical only if the core's type is given."""
+
+WORKER_RISCS = ("brisc", "ncrisc", "trisc0", "trisc1", "trisc2")
+"""In the order of a record's waypoints."""
+
+RISC = r"(?i:\b(?:[a-z_]{0,20}erisc\d?|brisc|ncrisc|trisc[0-2s]?|drisc\d?))"
+
+# Web pages, JUnit files and pagers spell the escape character out, or drop it.
+_COLOUR = r"\x1b\[[0-9;?]{0,30}[A-Za-z]|(?:\u241b|\ufffd|\^\[|#x1B|\\x1b|\\033|\\u001b)?\[\d[0-9;]{0,30}m"
+_MAX_QUOTE = 400
+
+
+def plain(data: bytes) -> str:
+    """Text with no colour codes and only LF for line ends."""
+    text = data.decode(errors="replace")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Looking first is many times faster than a substitution that finds nothing.
+    if "\x1b" in text or re.search(r"\[\d[0-9;]{0,30}m", text):
+        text = re.sub(_COLOUR, "", text)
+    return text
+
+
+def without_source(message: str) -> str:
+    """A message without the `(file.cpp:123)` that the runtime's logger appends."""
+    return re.sub(r" \([\w.]{1,60}:\d{1,6}\)$", "", message.strip())
+
+
+def quote(message: str) -> str:
+    """A message as a finding shows it."""
+    message = without_source(message)
+    return message if len(message) <= _MAX_QUOTE else message[:_MAX_QUOTE] + "..."
+
+
+def core_type(word: str | None) -> str | None:
+    if not word:
+        return None
+    word = word.lower()
+    return "ethernet" if "eth" in word else "dram" if word == "dram" else "worker"
+
+
+def risc_name(word: str) -> str | None:
+    """One name for a processor, whatever the release calls it. None for `triscs`, which is any of three."""
+    word = word.lower()
+    if "erisc" in word:
+        return "erisc"
+    return word if word in WORKER_RISCS else None
+
+
+def is_service_kernel(path: str) -> bool:
+    """Dispatch and fabric kernels run for as long as the device is open."""
+    return any(folder in path for folder in ("impl/dispatch/kernels/", "fabric/impl/kernels/", "/edm_fabric/"))
