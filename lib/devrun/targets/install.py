@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -54,10 +55,10 @@ class Recipe(NamedTuple):
 
 def ensure(recipe: Recipe, say: Callable[[str], None]) -> None:
     """Install the environment, unless it is there and whole."""
+    if obstacle := _obstacle():
+        raise Unavailable(f"the {recipe.target} target cannot run here: {'; '.join(obstacle)}")
     if _flaw(recipe.prefix) is None:
         return
-    if reason := _unfit_machine():
-        raise Unavailable(f"the {recipe.target} target cannot run here: {reason}")
     try:
         recipe.prefix.parent.mkdir(parents=True, exist_ok=True)
         with recipe.prefix.with_suffix(".lock").open("w") as lock:
@@ -76,21 +77,30 @@ def ensure(recipe: Recipe, say: Callable[[str], None]) -> None:
 
 
 def readiness(recipe: Recipe) -> list[Readiness]:
-    if reason := _unfit_machine():
-        return [Readiness(recipe.target, False, reason, "use another machine, or --target emu")]
+    if obstacle := _obstacle():
+        return [Readiness(recipe.target, False, *obstacle)]
     if flaw := _flaw(recipe.prefix):
         cure = f"devrun --target {recipe.target} -- true (needs conda-forge, PyPI and {GIGABYTES_NEEDED} GB of disk)"
         return [Readiness(recipe.target, False, flaw, cure)]
     return [Readiness(recipe.target, True, f"{recipe.wheels[0].replace('==', ' ')} in {recipe.prefix}")]
 
 
-def _unfit_machine() -> str | None:
+def _obstacle() -> tuple[str, str] | None:
+    """What no install could overcome, and its cure."""
+    elsewhere = "use another machine, or --target emu"
     if platform.machine() != "x86_64":
-        return f"ttnn is built for x86-64, and this machine is {platform.machine()}"
+        return f"ttnn is built for x86-64, and this machine is {platform.machine()}", elsewhere
     library, version = platform.libc_ver()
     if library != "glibc" or tuple(map(int, version.split(".")[:2])) < GLIBC_NEEDED:
         found = f"{library} {version}" if library else "another C library"
-        return f"ttnn needs glibc {'.'.join(map(str, GLIBC_NEEDED))} or newer, and this machine has {found}"
+        return f"ttnn needs glibc {'.'.join(map(str, GLIBC_NEEDED))} or newer, and this machine has {found}", elsewhere
+    try:
+        cache = str(user_cache())
+    except RuntimeError:
+        return "this user has no home folder", "set XDG_CACHE_HOME"
+    # The runtime pastes paths into shell lines and linker options without quoting them.
+    if odd := re.search(r"[^\w/.+@-]", cache):
+        return f"ttnn cannot compile under {cache}, which has {odd[0]!r} in it", "set XDG_CACHE_HOME to a plainer path"
     return None
 
 

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+import shutil
 from pathlib import Path
 
 from devrun.targets.base import Site
 from devrun.targets.install import Recipe, ensure
 
 # Left in a shell from work on a card, each of these would bring in a card, other sources or another target.
-# A target sets those that it needs.
-ISOLATION: Mapping[str, str | None] = {
-    "TT_VISIBLE_DEVICES": "",  # no card, even for another Python's ttnn
-    "PYTHONNOUSERSITE": "1",
-    **dict.fromkeys(
-        (
-            "ARCH_NAME",
-            "PYTHONHOME",
-            "TT_MESH_GRAPH_DESC_PATH",
-            "TT_METAL_EMULE_MODE",
-            "TT_METAL_HOME",
-            "TT_METAL_JIT_SERVER_ENABLE",
-            "TT_METAL_MOCK_CLUSTER_DESC_PATH",
-            "TT_METAL_RUNTIME_ROOT",
-            "TT_METAL_SIMULATOR",
-            "TT_METAL_SLOW_DISPATCH_MODE",
-            "TT_METAL_VISIBLE_DEVICES",
-        )
-    ),
-}
+_FOREIGN_VARIABLES = (
+    "ARCH_NAME",
+    "PYTHONHOME",
+    "TT_MESH_GRAPH_DESC_PATH",
+    "TT_METAL_CCACHE_KERNEL_SUPPORT",
+    "TT_METAL_EMULE_MODE",
+    "TT_METAL_JIT_SERVER_ENABLE",
+    "TT_METAL_MOCK_CLUSTER_DESC_PATH",
+    "TT_METAL_RUNTIME_ROOT",
+    "TT_METAL_SIMULATOR",
+    "TT_METAL_VISIBLE_DEVICES",
+)
 
 
 def own_python(recipe: Recipe, site: Site) -> str:
@@ -38,6 +30,24 @@ def own_python(recipe: Recipe, site: Site) -> str:
     if site.python:
         site.say(f"the {recipe.target} target has its own Python and ttnn, so {site.python} is not used")
     return str(recipe.interpreter)
+
+
+def isolation(site: Site) -> dict[str, str | None]:
+    """Variables that keep a run apart from any card, and from the user's own tt-metal."""
+    return {
+        **dict.fromkeys(_FOREIGN_VARIABLES),
+        "TT_VISIBLE_DEVICES": "",  # no card, even for another Python's ttnn
+        # Never the user's cache: a card would later run the kernels that were left in it, dry's placeholders too.
+        "TT_METAL_CACHE": str(site.workspace / "kernels"),
+        "PYTHONNOUSERSITE": "1",
+    }
+
+
+def fresh_root(site: Site) -> Path:
+    """Where to lay out the sources and tools that the runtime expects. The last run's are gone."""
+    root = site.workspace / "metal"
+    shutil.rmtree(root, ignore_errors=True)
+    return root
 
 
 def link(path: Path, to: Path) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
 from devrun.targets import install
 from devrun.targets.base import Launch, Readiness, Site
 from devrun.targets.dry.placeholder import placeholder_kernel
 from devrun.targets.dry.recipe import RECIPE
-from devrun.targets.runtime import ISOLATION, link, own_python, write_launcher
+from devrun.targets.runtime import fresh_root, isolation, link, own_python, write_launcher
 
 HERE = Path(__file__).parent
 
@@ -19,9 +18,9 @@ def prepare(site: Site) -> Launch:
     return Launch(
         python,
         required={
-            **ISOLATION,
+            **isolation(site),
             "TT_METAL_MOCK_CLUSTER_DESC_PATH": str(HERE / "n150.yaml"),
-            "TT_METAL_RUNTIME_ROOT": str(_runtime_root(site.workspace / "metal")),
+            "TT_METAL_RUNTIME_ROOT": str(_runtime_root(fresh_root(site))),
         },
     )
 
@@ -32,7 +31,6 @@ def readiness() -> list[Readiness]:
 
 def _runtime_root(root: Path) -> Path:
     """The folder of sources and tools that the runtime expects, with a stand-in for the compiler."""
-    shutil.rmtree(root, ignore_errors=True)
     package = RECIPE.site_packages / "ttnn"
     for name in ("tt_metal", "ttnn", "runtime/hw"):
         link(root / name, package / name)

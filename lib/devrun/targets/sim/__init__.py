@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import shutil
 from pathlib import Path
 
 from devrun.errors import Unavailable
 from devrun.targets import install
 from devrun.targets.base import Launch, Readiness, Site
-from devrun.targets.runtime import ISOLATION, link, own_python, write_launcher
+from devrun.targets.runtime import fresh_root, isolation, link, own_python, write_launcher
 from devrun.targets.sim.recipe import COMPILER, RECIPE, SFPI_FOLDER
 
 HERE = Path(__file__).parent
@@ -24,13 +23,14 @@ def prepare(site: Site) -> Launch:
         site.say(f"using your simulator, {theirs}, with your own Python and ttnn")
         return Launch(site.python)
     python = own_python(RECIPE, site)
+    home = _metal_home(fresh_root(site))
     return Launch(
         python,
         required={
-            **ISOLATION,
+            **isolation(site),
             "ARCH_NAME": "wormhole_b0",
-            "TT_METAL_HOME": str(_metal_home(site.workspace / "metal")),
-            "TT_METAL_SIMULATOR": str(_simulator_folder(site.workspace / "metal" / "simulator")),
+            "TT_METAL_HOME": str(home),
+            "TT_METAL_SIMULATOR": str(_simulator_folder(home / "simulator")),
             "TT_METAL_SLOW_DISPATCH_MODE": "1",
         },
         defaults={"USER": "devrun"},  # the runtime crashes without one
@@ -47,7 +47,6 @@ def readiness() -> list[Readiness]:
 
 def _metal_home(home: Path) -> Path:
     """The folder of sources and tools that the runtime expects. Its watcher writes there too, so no runs share one."""
-    shutil.rmtree(home, ignore_errors=True)
     package = RECIPE.site_packages / "ttnn"
     link(home / "ttnn", package)
     link(home / "runtime" / "hw", package / "runtime" / "hw")

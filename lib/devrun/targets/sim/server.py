@@ -24,7 +24,7 @@ from framework.sim.wormhole.coords import DRAM_COORD_MAP, ETH_COORD_MAP
 from framework.sim.wormhole.wh_device import make_device
 
 WORKERS = ((1, 1), (2, 1), (1, 2), (2, 2))  # the physical cores of grid.yaml
-CYCLES_PER_POLL = int(os.environ.get("CPP", 500))
+CYCLES_PER_POLL = 500
 POLL_BYTES = 4
 ETHERNET_FIRMWARE_ADDRESS, ETHERNET_FIRMWARE_VERSION = 0x210, 0x069000
 DIV, DIVU, REM, REMU = 4, 5, 6, 7
