@@ -18,9 +18,6 @@ from devrun.targets.install import Recipe
 
 CHANNEL = "conda-forge"
 
-# A tt-metal checkout on PYTHONPATH has a ttnn of its own, which must not replace the one that defines the target.
-PACKAGES_FIRST = "import sys; sys.path.insert(0, {folder!r})\n"
-
 
 class BuildError(Exception):
     pass
@@ -34,6 +31,11 @@ def call(*command: str | Path) -> None:
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", close_fds=False)
     if result.returncode:
         raise BuildError("\n".join(result.stderr.strip().splitlines()[-3:]) or f"{command[0]} failed")
+
+
+def run_at_start(recipe: Recipe, name: str, line: str) -> None:
+    """Have the environment's interpreter, and no other program, run a line that begins with `import`."""
+    (recipe.site_packages / f"devrun-{name}.pth").write_text(line + "\n")
 
 
 class Conda:
@@ -71,9 +73,8 @@ async def _build(recipe: Recipe, conda: Conda, finish: Callable[[Conda], Awaitab
     flags = ["--no-deps", "--only-binary=:all:", "--no-user", "--no-input", "--quiet", f"--prefix={recipe.prefix}"]
     os.environ.update(PIP_REQUIRE_VIRTUALENV="0", PIP_CONSTRAINT=os.devnull, TMPDIR=str(conda.downloads))
     call(recipe.interpreter, "-I", "-m", "pip", "install", "--no-cache-dir", *flags, *recipe.wheels)
-    (recipe.site_packages / "devrun-packages-first.pth").write_text(
-        PACKAGES_FIRST.format(folder=str(recipe.site_packages))
-    )
+    # A tt-metal checkout on PYTHONPATH has a ttnn of its own, which must not replace the one that defines the target.
+    run_at_start(recipe, "packages-first", f"import sys; sys.path.insert(0, {str(recipe.site_packages)!r})")
     if finish:
         await finish(conda)
     progress("compiling Python modules")

@@ -3,5 +3,12 @@
 from devrun.targets import packages
 from devrun.targets.dry.recipe import RECIPE
 
+
+async def _finish(_: packages.Conda) -> None:
+    # The watcher reads zeros from a mock chip, and aborts. Only here can it be turned off again after a command
+    # such as `env TT_METAL_WATCHER=2 python ...`, which should run on every target.
+    packages.run_at_start(RECIPE, "no-watcher", "import os; os.environ.pop('TT_METAL_WATCHER', None)")
+
+
 if __name__ == "__main__":
-    packages.main(RECIPE)
+    packages.main(RECIPE, _finish)

@@ -16,5 +16,5 @@ RECIPE = Recipe(
         "pytest-timeout==2.4.0",
     ),
     builder="devrun.targets.dry.build",
-    revision=1,
+    revision=2,
 )

@@ -53,19 +53,15 @@ async def _add_read_lock(conda: packages.Conda) -> None:
     source = Path(__file__).with_name("read_lock.c")
     gcc = tools / "bin" / "x86_64-conda-linux-gnu-gcc"
     packages.call(gcc, "-shared", "-fPIC", "-O2", f'-DDRIVER="{driver.name}"', source, "-o", library)
-    # Loaded by this interpreter alone. LD_PRELOAD would put it into every program of the command.
-    (RECIPE.site_packages / "devrun-read-lock.pth").write_text(
-        f"import ctypes; ctypes.CDLL({str(library)!r}, ctypes.RTLD_GLOBAL)\n"
-    )
+    # LD_PRELOAD would put it into every program of the command.
+    packages.run_at_start(RECIPE, "read-lock", f"import ctypes; ctypes.CDLL({str(library)!r}, ctypes.RTLD_GLOBAL)")
 
 
 async def _finish(conda: packages.Conda) -> None:
     await _add_sfpi(conda)
     await _add_read_lock(conda)
     # The driver names its socket by user, second and this variable, so each process needs a value of its own.
-    (RECIPE.site_packages / "devrun-socket-name.pth").write_text(
-        "import os; os.environ['NNG_SOCKET_NAME'] = os.urandom(8).hex()\n"
-    )
+    packages.run_at_start(RECIPE, "socket-name", "import os; os.environ['NNG_SOCKET_NAME'] = os.urandom(8).hex()")
 
 
 if __name__ == "__main__":
