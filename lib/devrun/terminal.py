@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from typing import TextIO
@@ -21,6 +22,13 @@ def width() -> int:
 def plain(text: str) -> str:
     """`text` without colour codes and control characters. Tabs and line ends stay."""
     return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def program() -> str:
+    """How to call this devrun, in a command that the user is meant to paste."""
+    called_as = sys.argv[0]
+    is_launcher = called_as.endswith("/devrun") and shutil.which("devrun") != called_as
+    return shlex.quote(called_as) if is_launcher else "devrun"
 
 
 def say(text: str) -> None:

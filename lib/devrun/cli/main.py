@@ -68,7 +68,10 @@ def main(words: list[str]) -> int:
     except (UserError, OSError) as error:
         with contextlib.suppress(OSError):
             terminal.say(f"error: {error}")
-        return int(getattr(module, "ERROR_STATUS", OWN_ERROR_STATUS))
+    except Exception:
+        # A bug in devrun must not look like the command's own failure.
+        sys.excepthook(*sys.exc_info())
+    return int(getattr(module, "ERROR_STATUS", OWN_ERROR_STATUS))
 
 
 def entry() -> NoReturn:

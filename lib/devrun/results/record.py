@@ -64,6 +64,9 @@ class RunRecord(TypedDict, total=False):
     exit_code: int | None
     """devrun's own exit status."""
     duration_s: float | None
+    """From the command's start to the end of its tree. Waits for cards and their recovery do not count."""
+    decided_s: float
+    """From the command's start to the verdict."""
     findings: list[dict[str, Any]]
     reset_advised: bool
     recovery: list[str]
@@ -74,6 +77,7 @@ class RunRecord(TypedDict, total=False):
     """Every case that the probe meant to run."""
     case: str | None
     """The case or pytest test that was running at the end."""
+    first_failed_case: str
     step: str | None
     python_line: str | None
     survivors: list[str]

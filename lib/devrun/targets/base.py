@@ -1,15 +1,11 @@
-"""What a target module provides.
-
-    def prepare(site: Site) -> Launch       set the target up for one run, or raise Unavailable
-    def readiness() -> list[Readiness]      for `devrun doctor`; installs and changes nothing
-"""
+"""What a target module provides."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 
 class Site(NamedTuple):
@@ -44,6 +40,14 @@ class Readiness(NamedTuple):
     ok: bool
     detail: str
     cure: str = ""
+
+
+class Target(Protocol):
+    def prepare(self, site: Site) -> Launch:
+        """Set the target up for one run, or raise Unavailable."""
+
+    def readiness(self) -> list[Readiness]:
+        """For `devrun doctor`. Installs and changes nothing."""
 
 
 def user_cache() -> Path:

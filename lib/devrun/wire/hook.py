@@ -1,4 +1,4 @@
-"""The runtime's dispatch-timeout hook: `python -m devrun.wire.hook SECONDS`.
+"""The runtime's dispatch-timeout hook. Its one argument is a limit in seconds.
 
 The runtime blocks until the hook returns, which keeps the hung process alive while the supervisor collects
 evidence. The supervisor then ends both; the limit is for the case that it is gone.
@@ -9,5 +9,7 @@ import time
 
 from devrun.wire import events
 
-if __name__ == "__main__" and events.send(events.DispatchTimedOut()):
-    time.sleep(float(sys.argv[1]))
+
+def main() -> None:
+    if events.send(events.DispatchTimedOut()):
+        time.sleep(float(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""The hang protocol: its steps, and when to call a hang."""

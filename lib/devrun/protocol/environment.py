@@ -1,0 +1,137 @@
+"""The environment that a command starts in. Variables that the user set are kept."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import devrun
+from devrun.errors import UserError
+from devrun.protocol.workspace import Workspace
+from devrun.settings import Settings
+from devrun.targets.base import Launch
+
+_CHANGES_VARIABLE = "DEVRUN_CHANGES"
+HOOK_VARIABLE = "TT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE"
+_LONGEST_EVIDENCE_S = 300
+
+
+def users_own() -> dict[str, str]:
+    """Our environment without what an outer devrun put there, which must not pass for the user's choice."""
+    environ = dict(os.environ)
+    for name, (before, after) in json.loads(environ.pop(_CHANGES_VARIABLE, "{}")).items():
+        if environ.get(name) == after:
+            _assign(environ, name, before)
+    return environ
+
+
+def find_python(name: str | None) -> str | None:
+    """The interpreter that --python names. Links stay unresolved, since a virtual environment is one."""
+    if name is None:
+        return None
+    found = shutil.which(name, path=users_own().get("PATH"))
+    if not found:
+        raise UserError(f"--python: {name} is not a program that can be run")
+    return str(Path(found).absolute())
+
+
+def for_target(user: Mapping[str, str], launch: Launch, workspace: Workspace) -> dict[str, str]:
+    """Enough to open the target's device: for the command, and for the health check."""
+    environ = {
+        "TT_METAL_CACHE": str(workspace.kept / "kernels"),
+        "TT_METAL_LOGS_PATH": str(workspace.scratch),
+        "TT_METAL_INSPECTOR_RPC_SERVER_ADDRESS": f"localhost:{_free_port()}",
+        # Or the last lines before a hang would die with the process, in its buffer.
+        "PYTHONUNBUFFERED": "1",
+        # The watcher aborts the process too quickly for a stack to be read from outside.
+        "PYTHONFAULTHANDLER": "1",
+        **launch.defaults,
+        **user,
+    }
+    for name, value in launch.required.items():
+        _assign(environ, name, value)
+    folder = workspace.kept / "launch"
+    import_path = os.pathsep.join(map(str, [*launch.import_path, _lone_package(folder / "path")]))
+    _prepend(environ, "PYTHONPATH", import_path)
+    if launch.python:
+        _prepend(environ, "PATH", str(_launchers(folder / "bin", Path(launch.python), import_path)))
+    return environ
+
+
+def watchdog_defaults(settings: Settings, stall_s: float, workspace: Workspace) -> dict[str, str]:
+    defaults = {}
+    if stall_s:
+        path = str(workspace.kept / "launch" / "path")
+        code = f"import sys; sys.path.append({path!r}); from devrun.wire.hook import main; main()"
+        hook = [sys.executable, "-I", "-S", "-c", code, f"{_LONGEST_EVIDENCE_S + settings.hold:.0f}"]
+        defaults["TT_METAL_OPERATION_TIMEOUT_SECONDS"] = f"{stall_s:g}"
+        defaults[HOOK_VARIABLE] = shlex.join(hook)
+    if settings.watcher:
+        # The runtime reads only the leading integer, so 0.5 would mean no pause at all.
+        milliseconds = max(1, round(settings.watcher * 1000))
+        defaults["TT_METAL_WATCHER"] = f"{milliseconds}ms" if milliseconds % 1000 else str(milliseconds // 1000)
+        # Keep the log across a second open; keep kernels small enough to fit; never wait for ENTER.
+        defaults |= dict.fromkeys(
+            ("TT_METAL_WATCHER_APPEND", "TT_METAL_WATCHER_NOINLINE", "TT_METAL_WATCHER_DISABLE_PAUSE"), "1"
+        )
+    return defaults
+
+
+def with_changes_noted(environ: Mapping[str, str], user: Mapping[str, str]) -> dict[str, str]:
+    """Adds the note that `users_own` reads in a devrun further in."""
+    names = sorted(environ.keys() | user.keys())
+    changes = {name: (user.get(name), environ.get(name)) for name in names if user.get(name) != environ.get(name)}
+    return {**environ, _CHANGES_VARIABLE: json.dumps(changes)}
+
+
+def _assign(environ: dict[str, str], name: str, value: str | None) -> None:
+    if value is None:
+        environ.pop(name, None)
+    else:
+        environ[name] = value
+
+
+def _prepend(environ: dict[str, str], name: str, first: str) -> None:
+    rest = environ.get(name, os.defpath if name == "PATH" else "")
+    environ[name] = f"{first}{os.pathsep}{rest}" if rest else first
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return int(probe.getsockname()[1])
+
+
+def _lone_package(folder: Path) -> Path:
+    """A folder from which devrun, and nothing else of our environment, can be imported."""
+    # Found by pytest as an installed plugin. PYTEST_PLUGINS would break a pytest that has lost our PYTHONPATH.
+    plugin = folder / "devrun_watchdog-0.dist-info"
+    plugin.mkdir(parents=True)
+    (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: devrun-watchdog\nVersion: 0\n")
+    (plugin / "entry_points.txt").write_text("[pytest11]\ndevrun = devrun.wire.pytest_plugin\n")
+    (folder / "devrun").symlink_to(Path(devrun.__file__).parent)
+    return folder
+
+
+def _launchers(folder: Path, python: Path, import_path: str) -> Path:
+    """Scripts, not links: a link to a virtual environment's interpreter would leave that environment."""
+    folder.mkdir()
+    ours = shlex.quote(import_path)
+    # The import path is put back for a command such as `env PYTHONPATH=src python ...`.
+    start = (
+        f'#!/bin/sh\ncase ":$PYTHONPATH:" in *:{ours}:*) ;; '
+        f"*) export PYTHONPATH={ours}${{PYTHONPATH:+:$PYTHONPATH}} ;; esac\nexec {shlex.quote(str(python))}"
+    )
+    programs = {"python": "", "python3": ""}
+    if python.with_name("pytest").exists():
+        programs["pytest"] = " -m pytest"
+    for name, arguments in programs.items():
+        (folder / name).write_bytes(os.fsencode(f'{start}{arguments} "$@"\n'))
+        (folder / name).chmod(0o755)
+    return folder

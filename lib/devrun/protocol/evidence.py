@@ -1,0 +1,146 @@
+"""What is kept of a run that went wrong. A piece that cannot be had is no reason to miss the next."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import shlex
+import shutil
+import signal
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from devrun.protocol import stacks
+from devrun.results import provenance
+from devrun.results.folder import RunFolder
+from devrun.supervise import tree
+from devrun.supervise.capture import capture
+from devrun.supervise.loop import Loop
+
+_WATCHER_TAIL_BYTES = 16 << 20
+_SOURCE_BYTES = 1 << 20
+_SOURCE_SUFFIXES = (".cpp", ".cc", ".c", ".hpp", ".h")
+_DIFF_LIMIT_S = 15
+_TRIAGE_LIMIT_S = 120
+
+
+class Evidence:
+    def __init__(self, loop: Loop, folder: RunFolder, environ: Mapping[str, str]) -> None:
+        self.python_line: str | None = None
+        self._loop = loop
+        self._folder = folder
+        self._environ = environ
+        self._stacks = ""
+        self._unread: list[psutil.Process] = []
+        roots = (environ.get(name) for name in ("TT_METAL_KERNEL_PATH", "TT_METAL_RUNTIME_ROOT", "TT_METAL_HOME"))
+        self._source_roots = [Path.cwd(), *(Path(root) for root in roots if root)]
+
+    def keep_processes(self, members: Sequence[psutil.Process], own: Sequence[str], suspect: int | None) -> None:
+        """The tree and its stacks. `own` tells the target's processes, whose stacks are of no interest."""
+        self._folder.add_evidence("processes.txt", "".join(map(_process_line, members)))
+        self._source_roots += [*working_folders(members), *_ttnn_folders(members)]
+        users = [member for member in members if not is_targets_own(member, own)]
+        pythons = stacks.pythons(users, suspect)
+        for process in pythons:
+            dump = stacks.python_stack(self._loop, process)
+            self._add_stack(dump)
+            line = stacks.line_in_dump(dump)
+            if process is pythons[0]:
+                self.python_line, self._unread = line, [] if line else [process]
+        if not pythons and shutil.which("gdb"):
+            for process in [member for member in users if _ttnn_folders([member])][:1]:
+                self._add_stack(stacks.native_stack(self._loop, process))
+
+    def abort_for_a_stack(self) -> None:
+        """Where ptrace is forbidden, faulthandler still prints the stack on ABRT. Only for a process beyond saving."""
+        for process in self._unread:
+            with contextlib.suppress(psutil.Error):
+                process.rlimit(resource.RLIMIT_CORE, (0, 0))
+                process.send_signal(signal.SIGABRT)
+        self._loop.wait(lambda: not tree.living(self._unread), 2, tick_s=0.02)
+
+    def keep_dying_words(self, stderr: bytes) -> None:
+        text = stderr.decode(errors="replace")
+        if words := stacks.dying_words(text):
+            self._add_stack(words)
+        self.python_line = self.python_line or stacks.line_in_stderr(text)
+
+    def keep_watcher_logs(self, paths: Sequence[Path]) -> None:
+        for number, path in enumerate(paths):
+            for name in (path.name, "kernel_names.txt", "kernel_elf_paths.txt"):
+                kept_as = "watcher.log" if name == path.name else name
+                with contextlib.suppress(OSError), path.with_name(name).open("rb") as file:
+                    file.seek(max(0, os.fstat(file.fileno()).st_size - _WATCHER_TAIL_BYTES))
+                    self._folder.add_evidence(f"{number + 1}.{kept_as}" if number else kept_as, file.read())
+
+    def keep_kernel_sources(self, kernels: Iterable[str]) -> None:
+        # Source files only: the name comes from a log, and a run folder gets passed around.
+        for kernel in {kernel for kernel in kernels if kernel.endswith(_SOURCE_SUFFIXES)}:
+            with contextlib.suppress(OSError, ValueError, StopIteration):
+                source = next(root / kernel for root in self._source_roots if (root / kernel).is_file())
+                with source.open("rb") as file:
+                    self._folder.add_evidence(f"kernels/{source.name}", file.read(_SOURCE_BYTES))
+
+    def keep_diff(self) -> None:
+        if provenance.in_git_checkout():
+            argv = ["git", "--no-optional-locks", "diff", "--no-color", "--no-ext-diff", "HEAD"]
+            returncode, diff = capture(self._loop, argv, _DIFF_LIMIT_S)
+            if returncode == 0 and diff:
+                self._folder.add_evidence("uncommitted.diff", diff)
+
+    def run_tt_triage(self, python: str, locks: Sequence[int]) -> str:
+        """Only after a hang, and only on a card: it halts the cores for good. Returns its output."""
+        program = self._find_tt_triage(python)
+        if not program:
+            return ""
+        port = self._environ["TT_METAL_INSPECTOR_RPC_SERVER_ADDRESS"].rpartition(":")[2]
+        argv = [*program, "--disable-progress", "--disable-colors", f"--inspector-rpc-port={port}"]
+        # Wide, so that its tables do not fold the kernels' names.
+        output = capture(self._loop, argv, _TRIAGE_LIMIT_S, env={**self._environ, "COLUMNS": "400"}, keep=locks).output
+        self._folder.add_evidence("tt-triage.txt", output)
+        return output
+
+    def _find_tt_triage(self, python: str) -> list[str]:
+        if found := shutil.which("tt-triage", path=self._environ.get("PATH")):
+            return [found]
+        # In a checkout, or in the wheel beside the ttnn package.
+        scripts = (root / name for root in self._source_roots for name in ("tools/tt-triage.py", "../triage/triage.py"))
+        script = next((script for script in scripts if os.access(script, os.R_OK)), None)
+        return [python, str(script)] if script else []
+
+    def _add_stack(self, text: str) -> None:
+        self._stacks += text + "\n"
+        self._folder.add_evidence("stacks.txt", self._stacks)
+
+
+def is_targets_own(process: psutil.Process, fragments: Sequence[str]) -> bool:
+    return any(fragment in word for word in tree.command_line(process) for fragment in fragments)
+
+
+def working_folders(members: Iterable[psutil.Process]) -> list[Path]:
+    folders = [Path.cwd()]
+    for member in members:
+        with contextlib.suppress(psutil.Error):
+            folders.append(Path(member.cwd()))
+    return list(dict.fromkeys(folders))
+
+
+def _ttnn_folders(members: Iterable[psutil.Process]) -> list[Path]:
+    """Where the loaded runtime lies: its own kernels are named from there."""
+    folders = []
+    for member in members:
+        with contextlib.suppress(psutil.Error):
+            libraries = [Path(found.path) for found in member.memory_maps() if "libtt_metal" in found.path]
+            folders += [parent for library in libraries for parent in list(library.parents)[:3]]
+    return folders
+
+
+def _process_line(process: psutil.Process) -> str:
+    try:
+        state = f"{process.pid} parent {process.ppid()} {process.status()}, {sum(process.cpu_times()[:2]):.1f} s of CPU"
+    except psutil.Error:
+        state = f"{process.pid} gone"
+    return f"{state}: {shlex.join(provenance.without_secrets(tree.command_line(process)))}\n"

@@ -1,0 +1,59 @@
+"""What a run holds while its command lives. Only the `card` target has anything to lock, mark or reset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from devrun.results.record import CardRecord, Verdict
+
+if TYPE_CHECKING:
+    import psutil
+
+HELD_VARIABLE = "DEVRUN_HELD_CARDS"
+
+
+class Cause(NamedTuple):
+    """Why a run was not a pass."""
+
+    verdict: Verdict
+    reason: str
+
+
+class Lease:
+    """The lease of a run that holds no card. The leases of `protocol.cards` override what they need."""
+
+    def __init__(self) -> None:
+        self.actions: list[str] = []
+        """What was done to the cards, in order."""
+
+    @property
+    def descriptors(self) -> Sequence[int]:
+        """The locks, for a guardian to share."""
+        return ()
+
+    def acquire(self) -> Mapping[str, str]:
+        """Lock, recover and mark the cards. Returns the variables that show the command those cards alone."""
+        return {}
+
+    def poll(self, members: Callable[[], list[psutil.Process]]) -> None:
+        """Called now and then while the command runs."""
+
+    def in_use(self) -> bool:
+        """Whether the driver lists anyone as having a card open."""
+        return False
+
+    def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
+        """Note at once, in case devrun dies, that the cards need a reset or at least a health check."""
+
+    def hand_back(self, survivors: Sequence[str]) -> None:
+        """Call once the tree has ended: recover the cards if they are suspect, and clear their marks."""
+
+    def abandoned(self) -> None:
+        """Called in a guardian whose supervisor has died."""
+
+    def records(self) -> list[CardRecord]:
+        return []
+
+    def close(self) -> None:
+        """Let go of the locks."""

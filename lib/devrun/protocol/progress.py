@@ -1,0 +1,146 @@
+"""How far a command has got: its cases, their steps and their rows."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from devrun import terminal
+from devrun.results.folder import RunFolder
+from devrun.results.record import RunRecord
+from devrun.wire import events
+from devrun.wire.rows import Row, Status
+
+MAX_ROW_BYTES = 1 << 20
+MAX_PRINTED_OBJECTS = 200_000
+_LOG_RECORD_KEYS = frozenset({"level", "levelname", "severity", "msg"})
+
+
+class Progress:
+    """Keeps `record` and the rows on disk up to date, so that they tell the story even if devrun is killed."""
+
+    def __init__(self, record: RunRecord, folder: RunFolder) -> None:
+        self.pid: int | None = None
+        """The process that started the latest case or test."""
+        self._record = record
+        self._folder = folder
+        self._params: dict[str, Any] | None = None
+        """Those of the case that is running. None between cases, and for a test."""
+        self._tests: deque[tuple[float, int, str | None]] = deque(maxlen=10_000)
+
+    def hear(self, pid: int, event: events.Event, now: float) -> None:
+        record = self._record
+        match event:
+            case events.ProbeStarted(probe, seed, versions):
+                record.update({"probe": probe, "seed": seed, "versions": record["versions"] | versions})
+            case events.CasePlanned(case):
+                record.setdefault("planned", []).append(case)
+            case events.CaseStarted(case, params):
+                self.pid, self._params = pid, params
+                record.update({"case": case, "step": None})
+                self._folder.save(record)
+            case events.StepStarted(step):
+                record["step"] = step
+            case events.CaseEnded(row):
+                self._params = None
+                record.update({"case": None, "step": None})
+                if row.get("status") != Status.PASS:
+                    record.setdefault("first_failed_case", row["case"])
+                self._folder.add_rows([row])
+            case events.TestStarted(node_id):
+                self._tests.append((now, pid, node_id))
+                self.look_back(now)
+            case events.TestEnded():
+                self._tests.append((now, pid, None))
+                self.look_back(now)
+
+    def look_back(self, then: float) -> None:
+        """Name the test that was running then. pytest-timeout may since have moved on from the one that hung."""
+        running: dict[int, str | None] = {}
+        for time, pid, node_id in self._tests:
+            if time <= then:
+                running.pop(pid, None)
+                running[pid] = node_id
+        if running and self._params is None:
+            # Under xdist there are several, and the one that began first has been stuck longest.
+            self.pid, self._record["case"] = next((item for item in running.items() if item[1]), (None, None))
+
+    def close_open_case(self, status: Status, reason: str) -> None:
+        """Add the row that the probe did not live to write."""
+        if self._params is not None:
+            record, cards = self._record, self._record["cards"]
+            row = {"probe": record.get("probe"), "case": record["case"], **self._params, "target": record["target"]}
+            row |= {"status": status.value, "checks": {}, "seed": record.get("seed"), "watcher": record.get("watcher")}
+            self._folder.add_rows([row | {"board": cards[0]["board"] if cards else None, "error": reason}])
+
+    def add_printed(self, rows: list[Row]) -> None:
+        # A probe prints the rows that it has already sent.
+        fresh = [row for row in rows if not ("probe" in self._record and {"probe", "case", "checks"} <= row.keys())]
+        if fresh:
+            self._folder.add_rows(fresh)
+
+
+class PrintedRows:
+    """Finds rows, one JSON object a line, in the stdout of a script that never heard of devrun."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._partial: bytes | None = b""
+        """The line so far, or None if it is too long for a row."""
+        self._objects = 0
+
+    def feed(self, chunk: bytes) -> list[Row]:
+        first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
+        if first < 0:
+            fits = self._partial is not None and len(self._partial) + len(chunk) <= MAX_ROW_BYTES
+            self._partial = (self._partial or b"") + chunk if fits else None
+            return []
+        lines = [] if self._partial is None else [self._partial + chunk[:first]]
+        self._partial = chunk[last + 1 :]
+        # A search for one byte runs at memory speed, so plain output costs next to nothing.
+        position = chunk.find(b"{", first, last)
+        while (
+            position >= 0
+            and self._objects <= MAX_PRINTED_OBJECTS
+            and (position := chunk.find(b'{"', position, last)) >= 0
+        ):
+            end = chunk.find(b"\n", position)
+            lines.append(chunk[chunk.rfind(b"\n", 0, position) + 1 : end])
+            position = end
+        return [row for row in map(self._parse, lines) if row]
+
+    def finish(self) -> list[Row]:
+        return self.feed(b"\n")
+
+    def _parse(self, line: bytes) -> Row | None:
+        if b"{" not in line or self._objects > MAX_PRINTED_OBJECTS:
+            return None
+        # What follows the last CR is what a terminal shows, after a progress bar for one.
+        text = terminal.plain(line.rstrip().rpartition(b"\r")[2].decode("utf-8-sig", errors="replace")).strip()
+        if not (text.startswith("{") and text.endswith("}")):
+            return None
+        self._objects += 1
+        if self._objects > MAX_PRINTED_OBJECTS:
+            self._say(f"warning: over {MAX_PRINTED_OBJECTS} JSON objects were printed; no more are collected as rows")
+            return None
+        try:
+            row = json.loads(text)
+        except (ValueError, RecursionError):
+            return None
+        return row if _is_row(row) else None
+
+
+def _is_row(found: dict[str, Any]) -> bool:
+    """It names a case, or holds a number and is no line of a structured log."""
+    if _is_deep(found, 8):
+        return False
+    has_number = any(isinstance(value, (int, float)) for value in found.values())
+    is_log = any(isinstance(found.get(key), str) for key in _LOG_RECORD_KEYS)
+    return "case" in found or any(key.startswith(("ms_", "max_err_")) for key in found) or (has_number and not is_log)
+
+
+def _is_deep(value: object, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return items is not None and (levels == 0 or any(_is_deep(item, levels - 1) for item in items))

@@ -1,0 +1,266 @@
+"""The life of a command: start it, watch it, keep the evidence, end its tree, and give the verdict."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import signal
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from devrun import targets
+from devrun.protocol import environment
+from devrun.protocol.lease import Cause, Lease
+from devrun.protocol.monitor import Monitor, Observer
+from devrun.protocol.progress import Progress
+from devrun.protocol.watcher_logs import WatcherLogs
+from devrun.protocol.workspace import Workspace
+from devrun.results import provenance
+from devrun.results.folder import RunFolder
+from devrun.results.output_log import OutputLog
+from devrun.results.record import RunRecord, Verdict
+from devrun.settings import Settings
+from devrun.supervise import guardian
+from devrun.supervise.child import Child
+from devrun.supervise.linux import signal_name
+from devrun.supervise.loop import Interrupted, Loop
+from devrun.supervise.relay import Console, Outlet, Pipe
+from devrun.supervise.tty import shared_terminal
+from devrun.targets.base import Launch
+from devrun.wire import events
+from devrun.wire.debugging import SUPERVISOR_VARIABLE
+from devrun.wire.rows import Status
+
+if TYPE_CHECKING:
+    from devrun.protocol.evidence import Evidence
+    from devrun.triage.findings import Finding
+
+TIME_IS_UP_STATUS = 124
+_ABORT_WAIT_S = 3
+
+
+class Stage(NamedTuple):
+    """What a run has from start to end."""
+
+    loop: Loop
+    console: Console
+    settings: Settings
+    folder: RunFolder
+    record: RunRecord
+    observer: Observer | None = None
+
+
+class Watch:
+    def __init__(self, stage: Stage, workspace: Workspace, lease: Lease, launch: Launch, environ: dict[str, str]):
+        self._loop, self._console, self._settings, self._folder, self._record, observer = stage
+        self._workspace, self._lease, self._launch = workspace, lease, launch
+        self._progress = Progress(self._record, self._folder)
+        self._stop_signal: int | None = None
+        self._triage_output = ""
+        stall_s = self._settings.stall
+        stall_s = targets.default_stall_s(self._record["target"]) if stall_s is None else stall_s
+        user, address = environment.users_own(), workspace.scratch / "events"
+        own_logs = None
+        if "TT_METAL_LOGS_PATH" not in user:
+            # In the run folder, where it outlives a KILL, unless a full disk would blind the watchdog.
+            own_logs = self._folder.path if self._folder.whole else workspace.scratch
+            environ = environ | {"TT_METAL_LOGS_PATH": str(own_logs)}
+        ours = {
+            events.SOCKET_VARIABLE: str(address),
+            events.ARTIFACTS_VARIABLE: str(self._folder.path / "artifacts"),
+            SUPERVISOR_VARIABLE: str(os.getpid()),
+        }
+        defaults = environment.watchdog_defaults(self._settings, stall_s, workspace)
+        self._environ = environment.with_changes_noted(defaults | environ | ours, user)
+        shown = {name: value for name, value in self._environ.items() if name != environment.HOOK_VARIABLE}
+        self._record.update({"env": provenance.shareable(shown), "watcher": "TT_METAL_WATCHER" in self._environ})
+        logs = WatcherLogs(own_logs)
+        self._monitor = Monitor(self._loop, address, stall_s, self._progress, logs, self._console.say, observer)
+
+    def run(self, command: Sequence[str]) -> Cause:
+        """Returns once the tree has ended, with the record filled in and the lease told what the cards need."""
+        self._folder.save(self._record)
+        log, began = OutputLog(self._folder), self._loop.now
+        stdout = self._pipe(self._console.stdout, log, self._monitor.hear_stdout)
+        stderr = self._pipe(self._console.stderr, log, self._monitor.hear_stderr)
+        with shared_terminal(lambda: self._child.returncode != 0) as group:
+            # The pipes too, so that a command that outlives devrun is not cut short by SIGPIPE as it cleans up.
+            keep = [*self._lease.descriptors, *self._workspace.descriptors, stdout.read_end, stderr.read_end]
+            streams = {1: stdout.write_end, 2: stderr.write_end}
+            grace_s = self._settings.grace
+            launch = guardian.Command(command, self._environ, streams, grace_s, keep, group, self._abandoned)
+            self._child = Child(self._loop, launch)
+            self._monitor.working_folders = self._working_folders
+            try:
+                self._watch()
+                self._record["decided_s"] = round(self._loop.now - began, 3)
+                hurried = self._before_the_end()
+            except BaseException:
+                self._child.end()
+                raise
+            survivors = self._child.end(at_once=hurried)
+        self._record["duration_s"] = round(self._loop.now - began, 3)
+        stdout.close()
+        stderr.close()
+        log.close()
+        self._monitor.close()
+        if survivors:
+            self._record["survivors"] = survivors
+        return self._conclude(command)
+
+    def _pipe(self, outlet: Outlet, log: OutputLog, hear: Callable[[bytes], None]) -> Pipe:
+        def consume(chunk: bytes) -> None:
+            log.write(chunk)
+            hear(chunk)
+
+        return Pipe(self._loop, consume, outlet)
+
+    def _watch(self) -> None:
+        def is_over() -> bool:
+            if self._child.returncode is None:
+                self._monitor.check()
+                self._lease.poll(self._child.members)
+            return self._child.returncode is not None or self._monitor.device_broken
+
+        try:
+            if not self._loop.wait(is_over, self._settings.timeout or math.inf):
+                self._monitor.blame(Verdict.TIMEOUT, f"still running after {self._settings.timeout:g} s")
+        except Interrupted as interruption:
+            self._note(interruption)
+
+    def _note(self, interruption: Interrupted) -> None:
+        self._monitor.blame(Verdict.INTERRUPTED, str(interruption))
+        self._stop_signal = self._stop_signal or interruption.received.number
+        self._interruption = interruption
+
+    def _before_the_end(self) -> bool:
+        """All that needs the tree alive. Returns whether the user has asked to hurry."""
+        cause, child = self._monitor.cause, self._child
+        if cause and (child.returncode is None or self._monitor.device_broken):
+            self._lease.suspect(cause, needs_reset=self._monitor.device_broken)
+        try:
+            if child.returncode is not None:
+                self._notice_leftovers()
+            elif self._stop_signal == signal.SIGINT:
+                child.interrupt(self._interruption.received)
+                if not self._exits_within(self._settings.grace):
+                    self._examine()
+            elif cause and not self._stop_signal:
+                self._console.say(f"{cause.verdict.value}: {cause.reason}; collecting evidence")
+                self._examine_the_wreck(cause)
+        except Interrupted:
+            return True
+        return False
+
+    def _examine_the_wreck(self, cause: Cause) -> None:
+        # After a fault the watcher has more to print, and then aborts the process.
+        if cause.verdict == Verdict.FAULT and self._exits_within(_ABORT_WAIT_S):
+            return
+        self._examine()
+        if cause.verdict != Verdict.HANG:
+            return
+        if self._record["target"] == "card" and self._launch.python:
+            self._triage_output = self._evidence.run_tt_triage(self._launch.python, self._lease.descriptors)
+        if self._settings.hold:
+            pids = ", ".join(str(member.pid) for member in self._child.members())
+            self._console.say(f"holding pid {pids} and the card for {self._settings.hold:g} s; Ctrl-C moves on")
+            self._loop.wait(lambda: self._child.gone, self._settings.hold)
+        self._evidence.abort_for_a_stack()
+
+    def _examine(self) -> None:
+        self._evidence.keep_watcher_logs(self._monitor.logs.paths)
+        suspect = self._monitor.waiting_pid or self._progress.pid
+        self._evidence.keep_processes(self._child.members(), self._launch.own_processes, suspect)
+
+    def _exits_within(self, seconds: float) -> bool:
+        return self._loop.wait(lambda: self._child.returncode is not None, seconds)
+
+    def _notice_leftovers(self) -> None:
+        if self._child.gone:
+            return
+        from devrun.protocol.evidence import is_targets_own
+        from devrun.supervise import tree
+
+        members = tree.living(self._child.members())
+        if left := [member for member in members if not is_targets_own(member, self._launch.own_processes)]:
+            named = ", ".join(tree.describe(member.pid) for member in left[:5])
+            self._console.say(f"ending what the command left running ({len(left)}): {named}")
+            if self._lease.in_use():
+                self._lease.suspect(Cause(Verdict.CRASH, "a leftover process had the card open"), needs_reset=False)
+
+    def _conclude(self, command: Sequence[str]) -> Cause:
+        if self._child.interruption:
+            self._note(self._child.interruption)
+        cause = self._monitor.cause or self._cause_from_exit(command)
+        self._record["exit_code"] = self._exit_status(cause)
+        self._record["watcher"] |= bool(self._monitor.logs.paths)
+        findings = self._findings(cause)
+        needs_reset = self._monitor.device_broken or any(finding.reset for finding in findings)
+        self._record.update({"findings": [finding.to_json() for finding in findings], "reset_advised": needs_reset})
+        if needs_reset:
+            why = cause if self._monitor.device_broken else Cause(cause.verdict, findings[0].explanation)
+            self._lease.suspect(why, needs_reset=True)
+        elif (self._child.returncode or 0) < 0 or (cause.verdict == Verdict.FAIL and self._monitor.logs.stuck(0)):
+            self._lease.suspect(cause, needs_reset=False)
+        elif self._monitor.doubt:
+            self._lease.suspect(self._monitor.doubt, needs_reset=False)
+        died = cause.verdict not in (Verdict.PASS, Verdict.FAIL)
+        self._progress.close_open_case(Status(cause.verdict.value) if died else Status.ERROR, cause.reason)
+        if cause.verdict != Verdict.PASS and not self._child.start_error:
+            with contextlib.suppress(Interrupted):
+                self._keep_the_rest(cause, findings)
+        return cause
+
+    def _cause_from_exit(self, command: Sequence[str]) -> Cause:
+        returncode = self._child.returncode or 0
+        if self._child.start_error:
+            return Cause(Verdict.FAIL, f"could not start {command[0]}: {self._child.start_error}")
+        if returncode < 0:
+            return Cause(Verdict.CRASH, f"the command died of {signal_name(-returncode)}")
+        return Cause(Verdict.FAIL if returncode else Verdict.PASS, f"the command exited with status {returncode}")
+
+    def _exit_status(self, cause: Cause) -> int:
+        if cause.verdict in (Verdict.HANG, Verdict.TIMEOUT):
+            return TIME_IS_UP_STATUS
+        if cause.verdict == Verdict.INTERRUPTED and self._stop_signal:
+            return 128 + self._stop_signal
+        returncode = self._child.returncode or 0
+        return 128 - returncode if returncode < 0 else returncode or int(cause.verdict != Verdict.PASS)
+
+    def _findings(self, cause: Cause) -> list[Finding]:
+        found = self._monitor.findings()
+        if cause.verdict == Verdict.PASS:
+            # An error that a passing command caught is its own business, unless the card suffered.
+            found = [finding for finding in found if finding.reset]
+        if not found and cause.verdict != Verdict.HANG:
+            return []
+        from devrun.protocol.explain import explain
+
+        return explain(cause, found, self._triage_output)
+
+    def _keep_the_rest(self, cause: Cause, findings: Sequence[Finding]) -> None:
+        """What does not need the tree alive."""
+        self._evidence.keep_dying_words(self._monitor.stderr_tail)
+        self._record["python_line"] = self._evidence.python_line
+        self._evidence.keep_watcher_logs(self._monitor.logs.paths)
+        self._evidence.keep_kernel_sources(finding.kernel for finding in findings if finding.kernel)
+        if cause.verdict not in (Verdict.FAIL, Verdict.INTERRUPTED):
+            self._evidence.keep_diff()
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        from devrun.protocol.evidence import Evidence
+
+        return Evidence(self._loop, self._folder, self._environ)
+
+    def _working_folders(self) -> list[Path]:
+        from devrun.protocol.evidence import working_folders
+
+        return working_folders(self._child.members())
+
+    def _abandoned(self) -> None:
+        self._workspace.remove_scratch()
+        self._lease.abandoned()

@@ -1,0 +1,1 @@
+"""Process trees, clocks and output. Knows nothing of Tenstorrent."""

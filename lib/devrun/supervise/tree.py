@@ -1,0 +1,71 @@
+"""Finding, describing and ending the descendants of a process."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+import signal
+from collections.abc import Callable, Iterable
+
+import psutil
+
+KILL_WAIT_S = 5.0
+_SWEEP_S = 0.05
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    """Oldest first. A psutil.Process knows its start time, so a reused id is never signalled."""
+    try:
+        return sorted(psutil.Process(pid).children(recursive=True), key=lambda found: (found.create_time(), found.pid))
+    except psutil.NoSuchProcess:
+        return []
+
+
+def living(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            # A process whose first thread has ended shows as a zombie while its other threads run on.
+            if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                found.append(process)
+    return found
+
+
+def send(processes: Iterable[psutil.Process], *numbers: int) -> None:
+    for process in processes:
+        for number in numbers:
+            # One that may not be signalled, as under sudo, ends up among the survivors.
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)
+
+
+def command_line(process: psutil.Process) -> list[str]:
+    try:
+        return process.cmdline() or [process.name()]
+    except psutil.Error:
+        return []
+
+
+def describe(pid: int) -> str:
+    try:
+        process = psutil.Process(pid)
+        line = " ".join(shlex.join(command_line(process)).split())
+        return f"pid {pid} ({process.username()}: {line[:100]})"
+    except psutil.Error:
+        return f"pid {pid}"
+
+
+def end(
+    members: Callable[[], list[psutil.Process]], gone_within: Callable[[float], bool], grace_s: float
+) -> list[psutil.Process]:
+    """TERM, the grace period, KILL and a bounded wait. Returns the survivors."""
+    # CONT, because a stopped process would not act on TERM.
+    send(members(), signal.SIGTERM, signal.SIGCONT)
+    if gone_within(grace_s):
+        return []
+    # In sweeps, because a member may fork between being listed and being killed.
+    for _ in range(round(KILL_WAIT_S / _SWEEP_S)):
+        send(members(), signal.SIGKILL)
+        if gone_within(_SWEEP_S):
+            return []
+    return living(members())
