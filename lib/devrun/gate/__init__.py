@@ -1,0 +1,1 @@
+"""Rows in, findings out. Nothing here writes a file."""

@@ -1,0 +1,85 @@
+"""What makes two rows the same case, and whether a row passed."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any, NamedTuple
+
+from devrun.gate.rules import Role, Rules
+from devrun.results.accepted import Acceptance
+from devrun.results.rows import Origin
+from devrun.wire.rows import Row
+
+IDENTIFYING_KEYS = ("probe", "case", "target", "board", "watcher", "seed", "status")
+_PASSED = ("pass", "passed", "ok")
+
+
+class Setting(NamedTuple):
+    """Results from different settings are never compared."""
+
+    target: str
+    board: str | None
+    watcher: bool
+
+    def __str__(self) -> str:
+        return self.target + (f" {self.board}" if self.board else "") + (" with the watcher" if self.watcher else "")
+
+    @property
+    def keeps_time(self) -> bool:
+        return self.target not in ("emu", "sim", "dry")
+
+
+class Case(NamedTuple):
+    probe: str | None
+    name: str
+    setting: Setting
+
+    @classmethod
+    def of_acceptance(cls, entry: Acceptance) -> Case:
+        return cls(entry.probe, entry.case, Setting(entry.target, entry.board, entry.watcher))
+
+
+@functools.lru_cache(maxsize=4096)
+def keys_by_role(keys: tuple[str, ...], rules: Rules) -> dict[str, Role]:
+    return {key: rules.role(key) for key in keys}
+
+
+def params_of(row: Row, rules: Rules) -> dict[str, Any]:
+    return {key: row[key] for key, role in keys_by_role(tuple(row), rules).items() if role is Role.PARAMETER}
+
+
+def false_flags(row: Row, rules: Rules) -> list[str]:
+    return [key for key, role in keys_by_role(tuple(row), rules).items() if role is Role.FLAG and row[key] is False]
+
+
+def setting_of(row: Row, origin: Origin) -> Setting:
+    """Rows that name no target are taken to come from a card, as those of a script that predates devrun do."""
+    target, board = row.get("target") or origin.target or "card", row.get("board") or origin.board
+    watcher = origin.watcher if row.get("watcher") is None else bool(row["watcher"])
+    return Setting(str(target).lower(), str(board).lower() if board else None, watcher)
+
+
+def case_of(row: Row, origin: Origin, rules: Rules) -> Case:
+    """A row without `case` is named after its parameters."""
+    name = row.get("case")
+    if name is None:
+        name = " ".join(f"{key}={_spelled(value)}" for key, value in sorted(params_of(row, rules).items())) or "-"
+    return Case(text_or_none(row.get("probe")), str(name), setting_of(row, origin))
+
+
+def bad_status(row: Row) -> str | None:
+    status = text_or_none(row.get("status"))
+    return None if status is None or status.lower() in _PASSED else status.lower()
+
+
+def text_or_none(value: object) -> str | None:
+    return None if value is None else str(getattr(value, "value", value))
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))

@@ -1,0 +1,124 @@
+"""The findings that need no statistics: what failed, what is missing, and what is not what it claims to be."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from devrun.gate import cases
+from devrun.gate.cases import Case
+from devrun.gate.findings import Finding, Kind
+from devrun.gate.history import History
+from devrun.gate.rules import NUMBERS, SPEEDS, Role
+from devrun.gate.table import FAILED, Scope, is_number
+from devrun.results.record import Verdict
+from devrun.results.rows import Night
+from devrun.wire.rows import CheckStatus, Row
+
+_EXPECTED = {
+    Role.TIME: "a number above zero",
+    Role.RATE: "a number above zero",
+    Role.ERROR: "a number from zero up",
+    Role.BIAS: "a number",
+    Role.FLAG: "true or false",
+}
+
+
+def run_findings(tonight: Night, history: History) -> Iterator[Finding]:
+    origin = tonight.origin
+    for damage in tonight.damage:
+        if damage.hides_rows:
+            yield Finding(Kind.BAD_RUN, None, None, f"{damage.message}; a failed case may have been there")
+    a_case_explains_it = origin.verdict == Verdict.FAIL and (history.states[:, -1] == FAILED).any()
+    if origin.ended_badly and not a_case_explains_it:
+        ending = "has not finished" if origin.verdict == Verdict.RUNNING else f"ended as {origin.verdict}"
+        yield Finding(Kind.BAD_RUN, None, None, f"the run {ending}" + (f": {origin.reason}" if origin.reason else ""))
+    elif not tonight.rows:
+        yield Finding(Kind.BAD_RUN, None, None, "the results hold no rows")
+
+
+def missing_cases(tonight: Night, history: History, scope: Scope | None) -> Iterator[Finding]:
+    accounted_for = {history.cases[case][:2] for case in history.table.tonight_rows}
+    names = {name for _, name in accounted_for}
+    for probe, name in tonight.planned:
+        if name not in names and (scope is None or scope(probe, name)):
+            accounted_for.add((probe, name))
+            planned = Case(probe, name, cases.setting_of({}, tonight.origin))
+            yield Finding(Kind.FAILED, planned, None, "not_run: it was planned, and has no result")
+    for case in sorted(history.known_cases):
+        if (subject := history.cases[case])[:2] not in accounted_for:
+            since, last_good = history.case_went_bad(case)
+            message = "in the baseline, but not in these results"
+            yield Finding(
+                Kind.MISSING_CASE, subject, None, message, history.params(case), since=since, last_good=last_good
+            )
+
+
+def case_findings(history: History, case: int) -> list[Finding]:
+    """For a case that has rows tonight."""
+    rows, subject = history.table.tonight_rows[case], history.cases[case]
+    if history.states[case, -1] == FAILED:
+        since, last_good = history.case_went_bad(case)
+        failures = dict(failure for row in rows for failure in _failures(row, history))
+        return [
+            Finding(Kind.FAILED, subject, metric, message, history.params(case), since=since, last_good=last_good)
+            for metric, message in failures.items()
+        ]
+    invalid = {
+        key: f"is {_shown(row[key])}, and must be {_EXPECTED[role]}"
+        for row in rows
+        for key, role in cases.keys_by_role(tuple(row), history.rules).items()
+        if not _is_valid(row[key], role, timed=subject.setting.keeps_time)
+    }
+    found = [Finding(Kind.INVALID, subject, key, message) for key, message in invalid.items()]
+    if changes := history.changed_params(case):
+        listed = ", ".join(f"{key} from {_shown(old)} to {_shown(new)}" for key, (old, new) in changes.items())
+        found.append(Finding(Kind.CHANGED, subject, None, f"its parameters changed: {listed}"))
+    else:
+        found += _missing_metrics(history, case, rows)
+    return [finding._replace(params=history.params(case)) for finding in found]
+
+
+def _failures(row: Row, history: History) -> list[tuple[str | None, str]]:
+    failures: list[tuple[str | None, str]] = [(flag, "is false") for flag in cases.false_flags(row, history.rules)]
+    status = cases.bad_status(row)
+    if status is None or (failures and status == "fail"):
+        return failures
+    checks = row["checks"] if isinstance(row.get("checks"), dict) else {}
+    failed = [
+        name for name, check in checks.items() if isinstance(check, dict) and check.get("status") == CheckStatus.FAIL
+    ]
+    cause = str(row.get("error") or ", ".join(failed)).strip().partition("\n")[0]
+    return [(None, f"{status}: {cause}" if cause else status), *failures]
+
+
+def _is_valid(value: Any, role: Role, *, timed: bool) -> bool:
+    if value is None or (role in SPEEDS and not timed):
+        return True
+    if role is Role.FLAG:
+        return isinstance(value, bool)
+    if role in NUMBERS:
+        return is_number(value) and (role is Role.BIAS or value > 0 or (value == 0 and role is Role.ERROR))
+    return True
+
+
+def _missing_metrics(history: History, case: int, rows: list[Row]) -> list[Finding]:
+    subject, found = history.cases[case], {}
+    for series in history.series_of_case.get(case, ()):
+        metric, role = history.series[series].metric, history.roles[series]
+        expected = (
+            history.has_level[series] and role in _EXPECTED and (role not in SPEEDS or subject.setting.keeps_time)
+        )
+        if expected and all(row.get(metric) is None for row in rows):
+            since, last_good = history.around(~np.isnan(history.values[series]), history.states[case] != 0)
+            was, now = "true" if role is Role.FLAG else "measured", "null" if metric in rows[-1] else "absent"
+            message = f"was {was}, and is now {now}"
+            found[metric] = Finding(Kind.MISSING_METRIC, subject, metric, message, since=since, last_good=last_good)
+    return list(found.values())
+
+
+def _shown(value: object) -> str:
+    return value if value in ("NaN", "Infinity", "-Infinity") else json.dumps(value)[:80]  # type: ignore[return-value]

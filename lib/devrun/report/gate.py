@@ -1,0 +1,109 @@
+"""The gate's judgement as terminal text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from devrun import terminal
+from devrun.gate.cases import Case
+from devrun.gate.findings import Finding, GateVerdict, Judgement, NotGated
+from devrun.results.accepted import Acceptance
+from devrun.results.rows import Origin
+
+_MOST_FINDINGS = 50
+_MOST_OTHERS = 10
+
+
+def headline(judgement: Judgement) -> str:
+    nights = _counted(len(judgement.nights) - 1, "night")
+    if judgement.verdict is GateVerdict.NO_BASELINE:
+        return f"no_baseline: nothing was gated; the baseline has {nights} and nothing to compare with"
+    found = f"{_counted(len(judgement.findings), 'finding')}; " if judgement.findings else ""
+    return f"{judgement.verdict.value}: {found}{_counted(judgement.compared, 'metric')} compared with {nights}"
+
+
+def describe(finding: Finding) -> str:
+    """One line: what, how much, and since when."""
+    label = _label(finding.subject, finding.metric)
+    line = f"{label}: {finding.message}" if label else finding.message
+    if finding.since:
+        line += f"; since {_night(finding.since)}"
+    if finding.last_good:
+        line += f"; last good {_night(finding.last_good)}"
+    return line
+
+
+def render(judgement: Judgement) -> str:
+    tonight = judgement.nights[-1]
+    findings = [f"{finding.kind.value:<14} {describe(finding)}" for finding in judgement.findings]
+    lines = [
+        headline(judgement),
+        *_listed(findings, _MOST_FINDINGS),
+        *_section("Damaged", judgement.damaged, most=len(judgement.damaged)),
+        *_section("Changed since the last good night", _version_changes(judgement.findings, tonight)),
+        *_section("Improved", [describe(finding) for finding in judgement.improvements]),
+        *_section("New cases", [_label(case) for case in judgement.new_cases]),
+        *_not_gated(judgement.not_gated),
+        *(f"Note: {note}" for note in judgement.notes),
+    ]
+    if any(not finding.kind.is_failure for finding in judgement.findings):
+        lines.append(
+            "If a change is intended: devrun gate RESULTS --baseline FOLDER --accept --reason TEXT [--case GLOB]"
+        )
+    return _text(lines)
+
+
+def render_accepted(entries: Sequence[Acceptance], where: object, damaged: Sequence[str]) -> str:
+    lines = []
+    for entry in entries:
+        if entry.value is not None:
+            change = f"{entry.value:.4g}" if entry.previous is None else f"{entry.previous:.4g} -> {entry.value:.4g}"
+        else:
+            change = "no longer expected" if entry.params is None else "new parameters"
+        lines.append(f"{_label(Case.of_acceptance(entry), entry.metric)}: {change}")
+    title = f"accepted {_counted(len(entries), 'change')} in {where}" if entries else "nothing to accept"
+    return _text([title, *_listed(lines, _MOST_FINDINGS), *_section("Damaged", damaged, most=len(damaged))])
+
+
+def _not_gated(entries: Iterable[NotGated]) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for case, metric, value, reason in entries:
+        by_reason.setdefault(reason, []).append(f"{_label(case, metric)}: {value:.4g}")
+    for reason, lines in by_reason.items():
+        yield from _section(f"Not gated ({reason})", lines)
+
+
+def _version_changes(findings: Iterable[Finding], tonight: Origin) -> list[str]:
+    changes = (
+        f"{name}: {version} -> {tonight.versions[name]}"
+        for finding in findings
+        if finding.last_good
+        for name, version in finding.last_good.versions.items()
+        if tonight.versions.get(name, version) != version
+    )
+    return list(dict.fromkeys(changes))
+
+
+def _section(title: str, lines: Sequence[str], most: int = _MOST_OTHERS) -> list[str]:
+    return [f"{title}:", *_listed(lines, most)] if lines else []
+
+
+def _listed(lines: Sequence[str], most: int) -> list[str]:
+    rest = [f"and {len(lines) - most} more; --json lists all"] if len(lines) > most else []
+    return [f"  {line}" for line in (*lines[:most], *rest)]
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join(terminal.plain(line).replace("\n", " ") for line in lines)
+
+
+def _label(case: Case | None, metric: str | None = None) -> str:
+    return " ".join(filter(None, (case and case.probe, case and case.name, metric)))
+
+
+def _night(origin: Origin) -> str:
+    return origin.name + (f" (commit {origin.commit[:12]})" if origin.commit else "")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,228 @@
+"""Reading results: a run folder, a `.jsonl`, a JSON list of rows, or a night recorded in a history folder."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from devrun import terminal
+from devrun.errors import UserError
+from devrun.results import folder
+from devrun.results.record import Verdict
+from devrun.wire.rows import Row
+
+NIGHT_SCHEMA = 1
+NIGHT_KEY = "devrun_night"
+"""The only key of a recorded night's first line. It holds the `schema` and the Origin."""
+
+
+class NewerSchema(UserError):
+    """Unlike damage, this stops the gate: judging without that file would use the wrong history."""
+
+
+class Origin(NamedTuple):
+    """Where a night's rows came from. A bare file of rows has only a name."""
+
+    name: str = ""
+    """The run's id, else the file's name."""
+    started: str | None = None
+    commit: str | None = None
+    target: str | None = None
+    """Like `board` and `watcher`, it applies to the rows that do not give their own."""
+    board: str | None = None
+    watcher: bool = False
+    verdict: str | None = None
+    reason: str | None = None
+    versions: Mapping[str, str] = {}
+
+    @property
+    def ended_badly(self) -> bool:
+        return self.verdict not in (None, Verdict.PASS)
+
+    @property
+    def order(self) -> tuple[float, list[str | int]]:
+        """Sorts by starting time. Nights without one come first, by name, with night9 before night10."""
+        parts = re.split(r"([0-9]{1,50})", re.sub(r"\.jsonl?$", "", self.name.lower()))
+        return _timestamp(self.started), [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Origin:
+        texts: dict[str, Any] = {key: fields[key] for key in cls._fields if isinstance(fields.get(key), str)}
+        versions = fields.get("versions") if isinstance(fields.get("versions"), dict) else {}
+        return cls(**{**texts, "watcher": bool(fields.get("watcher")), "versions": versions})
+
+    @classmethod
+    def of_run(cls, record: Mapping[str, Any]) -> Origin:
+        """From the content of run.json."""
+        cards = [card for card in _list(record.get("cards")) if isinstance(card, dict)]
+        board, firmware = (
+            "+".join(sorted({str(c[key]) for c in cards if c.get(key)})) for key in ("board", "firmware")
+        )
+        origin = cls.from_json(
+            {
+                **record,
+                "name": record.get("id"),
+                "board": board or record.get("board"),
+                # A night that only the gate turned red must be able to pass once its levels are accepted.
+                "verdict": record.get("verdict_before_gate") or record.get("verdict"),
+            }
+        )
+        return origin._replace(versions={**origin.versions, "firmware": firmware}) if firmware else origin
+
+
+class Damage(NamedTuple):
+    message: str
+    """Names the file and the line."""
+    hides_rows: bool
+    """False for a cut-off last line and for text between rows: no finished row can have been lost there."""
+
+
+class Night(NamedTuple):
+    """The rows of one run, or of one shard of a nightly job."""
+
+    rows: list[Row]
+    origin: Origin = Origin()
+    planned: Sequence[tuple[str | None, str]] = ()
+    """(probe, case) for all that the run meant to do."""
+    damage: Sequence[Damage] = ()
+    path: Path | None = None
+
+
+def is_run_folder(path: Path) -> bool:
+    return (path / folder.RECORD).exists() or (path / folder.ROWS).exists()
+
+
+def read_night(path: Path) -> Night:
+    """Raises UserError if nothing can be read. What could be read only in part has `damage`."""
+    if path.name in (folder.ROWS, folder.RECORD) and (path.parent / folder.RECORD).exists():
+        path = path.parent
+    if not path.is_dir():
+        return _read_file(path)
+    if not is_run_folder(path):
+        raise UserError(f"{path} is not a run folder: it holds neither {folder.RECORD} nor {folder.ROWS}")
+    night = _read_file(path / folder.ROWS)._replace(path=path)
+    if not (path / folder.RECORD).exists():
+        return night._replace(origin=night.origin._replace(name=path.resolve().name))
+    record = folder.read_record(path)
+    planned = [(record.get("probe"), str(case)) for case in _list(record.get("planned"))]
+    return night._replace(origin=_run_origin(path, record), planned=planned)
+
+
+def read_origin(path: Path) -> Origin:
+    """As `read_night(path).origin`, without reading the rows."""
+    if path.is_dir():
+        return _run_origin(path, folder.read_record(path) if (path / folder.RECORD).exists() else {})
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+            line = start + file.readline() if NIGHT_KEY.encode() in start else b""
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    return _recorded_origin(path, _parse(line.removeprefix(codecs.BOM_UTF8))) or Origin(path.name)
+
+
+def _run_origin(path: Path, record: Mapping[str, Any]) -> Origin:
+    return Origin.of_run({"id": path.resolve().name, **record})
+
+
+def _recorded_origin(path: Path, first_row: object) -> Origin | None:
+    if not isinstance(first_row, dict) or NIGHT_KEY not in first_row:
+        return None
+    header = first_row[NIGHT_KEY]
+    schema = header.get("schema") if isinstance(header, dict) else None
+    if not isinstance(schema, int):
+        raise UserError(f"{path}: its first line has no schema number")
+    if schema > NIGHT_SCHEMA:
+        raise NewerSchema(f"{path}: schema {schema} is newer than this devrun reads ({NIGHT_SCHEMA}); upgrade devrun")
+    return Origin.from_json(header)
+
+
+def _read_file(path: Path) -> Night:
+    try:
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8")
+    rows = _parse(data if data.startswith(b"[") else b"[%b]" % data.replace(b"\n", b","))
+    if isinstance(rows, list) and set(map(type, rows)) <= {dict}:
+        night = Night(rows, Origin(path.name), path=path)
+    else:
+        night = _read_line_by_line(path, path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    if night.rows and (origin := _recorded_origin(path, night.rows[0])):
+        return night._replace(rows=night.rows[1:], origin=origin)
+    return night
+
+
+def _read_line_by_line(path: Path, data: bytes) -> Night:
+    """The slow way, for a file that holds more than clean rows: a probe's stdout, or what a crash left."""
+    lines = [line.strip() for line in terminal.plain(data.decode(errors="replace")).split("\n")]
+    lines = lines[: max((number for number, line in enumerate(lines, 1) if line), default=0)]
+    if re.match(rb"\s*(\[\s*[{\[\]]|[{\[]\s*\n)", data):
+        raise UserError(f"{path}: not a JSON list of rows: {_fault(data)}")
+    rows, broken, text = [], [], []
+    for number, line in enumerate(lines, 1):
+        start = line.find("{")
+        if start < 0:
+            text += [number] * (line not in ("", "ALL OK", "FAILED"))
+        elif isinstance(row := _parse(line[start:].encode()), dict):
+            rows.append(row)
+        else:
+            (broken if start == 0 or line.startswith('{"', start) else text).append(number)
+    if not rows:
+        raise UserError(f"{path}: holds no JSON rows: {_fault(data)}")
+    damage = []
+    if broken and broken[-1] == len(lines):
+        damage.append(Damage(f"{path}: the last line ({broken.pop()}) is cut off", hides_rows=False))
+    if broken:
+        damage.append(Damage(f"{path}: {_lines(broken)}: not valid JSON", hides_rows=True))
+    if text:
+        damage.append(Damage(f"{path}: {_lines(text)}: text that is not a row", hides_rows=False))
+    origin = Origin(path.name)
+    if "FAILED" in lines:
+        origin = origin._replace(verdict=Verdict.FAIL.value, reason="the probe printed FAILED")
+    return Night(rows, origin, damage=damage, path=path)
+
+
+def _parse(data: bytes) -> object:
+    """None if it is not JSON."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        # json.dumps writes NaN and Infinity, which orjson refuses. As text, they stay apart from null when recorded.
+        try:
+            return json.loads(data, parse_constant=str)
+        except (ValueError, RecursionError):
+            return None
+
+
+def _fault(data: bytes) -> str:
+    try:
+        orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        return f"{error.msg} (line {error.lineno})"
+    return "expected a list of objects, or one object a line"
+
+
+def _lines(numbers: list[int]) -> str:
+    return f"line {numbers[0]}" + (f" and {len(numbers) - 1} more" if numbers[1:] else "")
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _timestamp(started: str | None) -> float:
+    try:
+        moment = datetime.fromisoformat((started or "").replace("Z", "+00:00"))
+    except ValueError:
+        return -math.inf
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
