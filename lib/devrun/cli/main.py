@@ -14,6 +14,7 @@ from typing import NoReturn
 from devrun import terminal
 from devrun.cli.parser import Parser
 from devrun.errors import OWN_ERROR_STATUS, UserError
+from devrun.supervise.loop import Interrupted
 
 COMMANDS = {
     "bringup": "the ladder: small with the watcher, full size, timing, gate",
@@ -63,6 +64,8 @@ def main(words: list[str]) -> int:
         return int(module.run(parser_for(name).parse(arguments)))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except Interrupted as interruption:
+        return 128 + interruption.received.number
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except (UserError, OSError) as error:

@@ -61,13 +61,9 @@ def ancestors_cards() -> list[Card]:
     return devices.pick(held, devices.discover(), HELD_VARIABLE) if is_ancestor else []
 
 
-def wants_any(settings: Settings) -> bool:
-    return (settings.device or "").strip().lower() == "any"
-
-
 def asked_for(settings: Settings, among: Sequence[Card]) -> list[Card]:
     """The cards that --device names, or for `any` those to choose from."""
-    if settings.device is None or wants_any(settings):
+    if settings.device is None or devices.means_any(settings.device):
         return list(among)
     cards = devices.pick(settings.device, devices.discover())
     for card in cards:
@@ -102,7 +98,7 @@ class CardLease(Lease):
     def acquire(self) -> Mapping[str, str]:
         while not self.cards or any(self._care(card) for card in self.cards):
             self._locks.release()
-            self._wait_for(self._try_any if wants_any(self._settings) else self._try_all)
+            self._wait_for(self._try_any if devices.means_any(self._settings.device) else self._try_all)
             self._recover_patiently()
         for card in self.cards:
             file = self._locks.held[card.address]
@@ -163,7 +159,7 @@ class CardLease(Lease):
         for card in self.cards:
             file = self._locks.held[card.address]
             if (mark := file.read()).care and not mark.cause:
-                file.worsen(mark.care, f"devrun was killed: {mark.holder}")
+                file.worsen(mark.care, mark.abandoned)
         self._locks.wrappers.update_flag()
 
     def records(self) -> list[CardRecord]:
@@ -239,7 +235,7 @@ class InheritedLease(Lease):
     def __init__(self, settings: Settings, held: list[Card]) -> None:
         super().__init__()
         cards = asked_for(settings, held)
-        self._cards = cards[:1] if wants_any(settings) else cards
+        self._cards = cards[:1] if devices.means_any(settings.device) else cards
         self._news: events.InnerRunWentWrong | None = None
 
     def acquire(self) -> Mapping[str, str]:

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import devrun
@@ -39,6 +39,14 @@ def find_python(name: str | None) -> str | None:
     if not found:
         raise UserError(f"--python: {name} is not a program that can be run")
     return str(Path(found).absolute())
+
+
+def interpreter_of(command: Sequence[str], environ: Mapping[str, str]) -> str:
+    """The Python whose ttnn the command uses, as far as one can tell: the health check needs it too."""
+    named = (word for word in command[:8] if Path(word).name.rstrip("0123456789.") == "python")
+    beside = [str(Path(word).with_name("python")) for word in command[:1] if "/" in word and Path(word).name]
+    found = (shutil.which(name, path=environ.get("PATH")) for name in (*named, *beside, "python", "python3"))
+    return next(filter(None, found), "python3")
 
 
 def for_target(user: Mapping[str, str], launch: Launch, workspace: Workspace) -> dict[str, str]:

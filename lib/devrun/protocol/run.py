@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import shlex
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from devrun import targets
@@ -23,7 +22,7 @@ from devrun.results.record import RunRecord, Verdict
 from devrun.settings import Settings
 from devrun.supervise.loop import Interrupted, Loop
 from devrun.supervise.relay import Console
-from devrun.targets.base import Launch, Site
+from devrun.targets.base import Site
 
 _ENDED_BY_ITSELF = (Verdict.PASS, Verdict.FAIL, Verdict.CRASH)
 
@@ -78,9 +77,12 @@ def _lock_run_and_hand_back(command: Sequence[str], stage: Stage) -> Cause:
         try:
             record["commit"] = provenance.commit(loop)
             workspace = held.enter_context(contextlib.closing(Workspace(record["target"])))
-            launch = prepare_target(record["target"], loop, console.say, settings, workspace)
-            environ = environment.for_target(environment.users_own(), launch, workspace)
-            python = launch.python or interpreter_of(command, environ)
+            user, chosen_python = environment.users_own(), environment.find_python(settings.python)
+            with loop.interruptible():
+                site = Site(workspace.kept, workspace.scratch, user, chosen_python, console.say)
+                launch = targets.load(record["target"]).prepare(site)
+            environ = environment.for_target(user, launch, workspace)
+            python = launch.python or environment.interpreter_of(command, environ)
             if record["target"] == "card":
                 from devrun.protocol import cards
 
@@ -106,20 +108,3 @@ def _lock_run_and_hand_back(command: Sequence[str], stage: Stage) -> Cause:
                 console.say(f"could not hand the cards back: {error}")
         record.update({"cards": lease.records(), "recovery": lease.actions})
     return cause
-
-
-def prepare_target(
-    name: str, loop: Loop, say: Callable[[str], None], settings: Settings, workspace: Workspace
-) -> Launch:
-    python = environment.find_python(settings.python)
-    with loop.interruptible():
-        site = Site(workspace.kept, workspace.scratch, environment.users_own(), python, say)
-        return targets.load(name).prepare(site)
-
-
-def interpreter_of(command: Sequence[str], environ: dict[str, str]) -> str:
-    """The Python whose ttnn the command uses, as far as one can tell: the health check needs it too."""
-    named = (word for word in command[:8] if Path(word).name.rstrip("0123456789.") == "python")
-    beside = [str(Path(word).with_name("python")) for word in command[:1] if "/" in word and Path(word).name]
-    found = (shutil.which(name, path=environ.get("PATH")) for name in (*named, *beside, "python", "python3"))
-    return next(filter(None, found), "python3")

@@ -39,11 +39,14 @@ def pythons(members: Iterable[psutil.Process], suspect: int | None) -> list[psut
     return sorted(found, key=rank)[:_MOST_PROCESSES]
 
 
+def py_spy() -> str:
+    return shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
+
+
 def python_stack(loop: Loop, process: psutil.Process) -> str:
     """With native frames where py-spy can unwind them. On failure, its reason."""
-    spy = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
     for native in (["--native"], []):
-        argv = [spy, "dump", "--full-filenames", "--pid", str(process.pid), *native]
+        argv = [py_spy(), "dump", "--full-filenames", "--pid", str(process.pid), *native]
         returncode, output = capture(loop, argv, _LIMIT_S)
         if returncode == 0 and _SPY_FRAME.search(output):
             return output

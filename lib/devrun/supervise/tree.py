@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 import signal
 from collections.abc import Callable, Iterable
 
@@ -47,9 +46,11 @@ def command_line(process: psutil.Process) -> list[str]:
 
 
 def describe(pid: int) -> str:
+    if pid == 0:  # how the kernel names a process that our PID namespace cannot see
+        return "a process in another container (pid 0)"
     try:
         process = psutil.Process(pid)
-        line = " ".join(shlex.join(command_line(process)).split())
+        line = " ".join(" ".join(command_line(process)).split())
         return f"pid {pid} ({process.username()}: {line[:100]})"
     except psutil.Error:
         return f"pid {pid}"

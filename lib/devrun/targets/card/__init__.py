@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import shutil
-
 from devrun.errors import Unavailable
 from devrun.targets.base import Launch, Readiness, Site
-from devrun.targets.card import devices, tools
+from devrun.targets.card import devices
 
 
 def prepare(site: Site) -> Launch:
@@ -21,7 +19,4 @@ def readiness() -> list[Readiness]:
     if not cards:
         return [Readiness("card", False, devices.why_no_card(), "install tt-kmd, or use --target sim, dry or emu")]
     cure = "check dmesg and power-cycle the host; in a container, pass the device in"
-    lines = [Readiness(str(card), not card.problem, card.problem or card.board or "present", cure) for card in cards]
-    program = tools.reset_argv(cards)[0]
-    found = shutil.which(program)
-    return [*lines, Readiness("reset", bool(found), found or f"{program} is not on PATH", f"install {program}")]
+    return [Readiness(str(card), not card.problem, card.problem or card.board or "present", cure) for card in cards]

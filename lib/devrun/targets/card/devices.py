@@ -100,6 +100,10 @@ def visible(cards: Sequence[Card], environ: Mapping[str, str]) -> list[Card]:
     return sorted(chosen)
 
 
+def means_any(text: str | None) -> bool:
+    return (text or "").strip().lower() == "any"
+
+
 def pick(text: str, cards: Sequence[Card], option: str = "--device") -> list[Card]:
     """The cards of a list such as `0,2` or `0000:0A:00.0`."""
     chosen: set[Card] = set()

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from devrun.errors import Unavailable
-from devrun.targets.card import marks
 from devrun.targets.card.devices import Card
 from devrun.targets.card.marks import CardFile
 from devrun.targets.card.wrappers import Wrappers
@@ -54,7 +53,7 @@ class Locks:
         self.held[card.address] = file
         mark = file.read()
         if mark.care and not mark.cause:
-            mark = mark._replace(cause=f"a run ended without handing it back: {mark.holder}")
+            mark = mark._replace(cause=mark.abandoned)
         file.write(mark._replace(holder=self._holder, survivors=""))
         return None
 
@@ -65,11 +64,4 @@ def describe_holders(card: Card) -> str | None:
         return None
     from devrun.supervise import tree
 
-    who = (tree.describe(pid) if pid else "a process in another container (pid 0)" for pid in pids)
-    return f"{card} is open in {', '.join(who)}"
-
-
-def peek(state_dir: Path, card: Card) -> tuple[marks.Mark, bool]:
-    """A card's mark, and whether a run holds it."""
-    with CardFile(state_dir, card.address) as file:
-        return file.read(), not file.try_lock()
+    return f"{card} is open in {', '.join(map(tree.describe, pids))}"

@@ -39,6 +39,11 @@ class Mark(NamedTuple):
     survivors: str = ""
     """Processes that outlived KILL. They count for as long as the lock is held."""
 
+    @property
+    def abandoned(self) -> str:
+        """The cause of a mark that has none, and whose holder is gone: a card in use is marked without a cause."""
+        return f"a run ended without handing it back: {self.holder}"
+
 
 def state_folder(setting: Path | None) -> Path:
     return (setting or system_path("/var/tmp/devrun")).absolute()

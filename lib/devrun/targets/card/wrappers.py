@@ -50,6 +50,9 @@ class Wrappers:
         self._holding = False
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
+    def one_is_running(self) -> bool:
+        return not marks.try_lock(self.descriptor, fcntl.LOCK_SH)
+
     def is_open_in(self, pid: int) -> bool:
         return any(self._copies_in(pid))
 

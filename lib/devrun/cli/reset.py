@@ -1,0 +1,20 @@
+"""Reset cards and check their health, which also ends a quarantine. Exits 0 only if every one ends healthy."""
+
+import argparse
+import json
+
+from devrun import settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    settings.add_options(parser, *settings.CARD_OPTIONS, "python")
+
+
+def run(args: argparse.Namespace) -> int:
+    from devrun.protocol.reset import reset_cards
+
+    outcome = reset_cards(settings.resolve(args))
+    states = "\n".join(f"{card['address']} is {card['state']}" for card in outcome.cards)
+    print(json.dumps(outcome._asdict()) if args.json else states)
+    return 0 if outcome.healthy else 1

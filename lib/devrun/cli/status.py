@@ -1,0 +1,21 @@
+"""Show who holds which card, and its state."""
+
+import argparse
+import json
+
+from devrun import settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    settings.add_options(parser, "device", "state_dir")
+
+
+def run(args: argparse.Namespace) -> int:
+    from devrun.report.machine import render_status
+    from devrun.targets.card.status import survey
+
+    chosen = settings.resolve(args)
+    status = survey(chosen.state_dir, chosen.device)
+    print(json.dumps(status) if args.json else render_status(status))
+    return 0
