@@ -16,7 +16,7 @@ class Exercise(NamedTuple):
 
     @property
     def kernel(self) -> Path:
-        return Path(__file__).absolute().parent / "kernels" / f"{self.name}.cpp"
+        return Path(__file__).resolve().parent / "kernels" / f"{self.name}.cpp"
 
 
 # Spread over cores and processors, so that a report which always named the first of either would fail.
