@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from devrun.terminal import plain
-from devrun.triage.findings import Finding
+from devrun.triage.findings import Finding, reset_advised
 
 _MAX_SIDE = 32
 _MAX_GRIDS = 4
@@ -28,10 +29,10 @@ def core_grids(findings: Sequence[Finding]) -> list[CoreGrid]:
     for index, finding in enumerate(findings):
         for device, x, y in finding.cores if finding.core_type == "worker" else ():
             marks.setdefault(device, {}).setdefault((x, y), index)
-    sizes = [finding.grid for finding in findings if finding.grid]
+    sizes = {place.device: finding.grid for finding in findings if finding.grid for place in finding.cores}
     alike: dict[tuple[tuple[int | None, ...], ...], list[int | None]] = {}
     for device, marked in marks.items():
-        corners = [*sizes, *((x + 1, y + 1) for x, y in marked)]
+        corners = [(x + 1, y + 1) for x, y in marked] + ([sizes[device]] if device in sizes else [])
         columns, rows = max(x for x, _ in corners), max(y for _, y in corners)
         if len(corners) > 1 and max(columns, rows) <= _MAX_SIDE:
             cells = tuple(tuple(marked.get((x, y)) for x in range(columns)) for y in range(rows))
@@ -56,7 +57,8 @@ def location(finding: Finding) -> str:
 def brief(finding: Finding) -> str:
     """Up to three lines: where, what, and what next."""
     where = ", ".join(filter(None, [location(finding), finding.kernel and f"in {finding.kernel}"]))
-    lines = [f"{finding.kind.value}: {where}", finding.explanation] if where else [_headline(finding)]
+    what = finding.explanation + (f" Log: {finding.evidence}" if finding.evidence else "")
+    lines = [f"{finding.kind.value}: {where}", what] if where else [f"{finding.kind.value}: {what}"]
     return "\n".join(map(_one_line, [*lines, *([f"Next: {finding.next_step}"] if finding.next_step else [])]))
 
 
@@ -68,6 +70,36 @@ def render(findings: Sequence[Finding], *, width: int = 100, colour: bool = Fals
     if hidden := sum(len(grid.devices) for grid in grids[_MAX_GRIDS:]):
         blocks.append(wrap(f"Devices not drawn: {hidden}. --json lists every core.", width))
     return "\n\n".join(blocks)
+
+
+def render_triage(
+    findings: Sequence[Finding], runs: Sequence[tuple[Path, Mapping[str, Any]]], *, width: int, colour: bool
+) -> str:
+    """All that `devrun triage` prints: the runs that it read, the findings, and whether to reset."""
+    blocks = [_run(path, record, width) for path, record in runs]
+    blocks.append(render(findings, width=width, colour=colour) or "No finding: nothing here shows a known failure.")
+    if reset_advised(findings) and not runs:  # after a run, the card's state is in the run's own lines
+        blocks.append(wrap("Reset the card before its next use, unless that has been done: devrun reset", width))
+    return "\n\n".join(blocks)
+
+
+def _run(path: Path, record: Mapping[str, Any], width: int) -> str:
+    def items(key: str) -> list[Any]:
+        return record[key] if isinstance(record.get(key), list) else []
+
+    details = [
+        ("run", path),
+        ("verdict", ": ".join(str(record[key]) for key in ("verdict", "reason") if record.get(key))),
+        *((key, record.get(key)) for key in ("target", "case", "step")),
+        ("python", record.get("python_line")),
+        *(("recovery", action) for action in items("recovery")),
+        *(("card", f"{c.get('address')} was left {c.get('state')}") for c in items("cards") if isinstance(c, dict)),
+        *(("survivor", process) for process in items("survivors")),
+    ]
+    lines = [wrap(str(value), width, f"{name:<11}", " " * 11) for name, value in details if value]
+    if record.get("reproduce") and record.get("verdict") != "pass":
+        lines.append(f"reproduce  {plain(str(record['reproduce']))}")  # not wrapped, so that it can be pasted
+    return "\n".join(lines)
 
 
 def wrap(text: str, width: int, first: str = "", rest: str = _INDENT) -> str:
@@ -84,10 +116,6 @@ def wrap(text: str, width: int, first: str = "", rest: str = _INDENT) -> str:
 
 def _one_line(text: str) -> str:
     return " ".join(plain(text).split())
-
-
-def _headline(finding: Finding) -> str:
-    return f"{finding.kind.value}: {finding.explanation}"
 
 
 def _paint(text: str, index: int, colour: bool) -> str:

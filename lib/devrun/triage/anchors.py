@@ -17,6 +17,6 @@ class Anchors:
 
         self._automaton = BytesAhoCorasick(list(words), matchkind=MatchKind.LeftmostFirst)
 
-    def find(self, data: bytes) -> list[int]:
-        """Where any of the words begins, in order."""
-        return [start for _, start, _ in self._automaton.find_matches_as_indexes(data)]
+    def find(self, data: bytes) -> list[tuple[int, int, int]]:
+        """Each occurrence, in order: the index of the word, its start and its end."""
+        return self._automaton.find_matches_as_indexes(data)

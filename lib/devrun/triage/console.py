@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from functools import cache
 
 from devrun.triage import text
 from devrun.triage.anchors import Anchors
 from devrun.triage.findings import Finding, rank
-from devrun.triage.rules import Rule, Sign, SignKind
+from devrun.triage.rules import Message, Rule, Sign, SignKind
 
 __all__ = ["ConsoleScanner", "Sign", "SignKind"]
 
@@ -25,11 +24,17 @@ _NEWS_EVERY_TIME = (SignKind.WATCHER_LOG, SignKind.LOCK_WAIT, SignKind.PAUSE)
 
 
 @cache
-def _rules() -> tuple[Rule, ...]:
+def rules() -> tuple[Rule, ...]:
     """The first that matches a line wins. Loaded late, so that a command with no output never pays for them."""
-    from devrun.triage import exceptions, faults, host, memory
+    from devrun.triage import exceptions
 
-    return (*faults.RULES, *memory.RULES, *host.RULES, *exceptions.RULES)
+    return (*exceptions.KNOWN, *exceptions.RULES)
+
+
+@cache
+def _rules_by_anchor() -> tuple[Anchors, list[int]]:
+    numbers = [number for number, rule in enumerate(rules()) for _ in rule.anchors]
+    return Anchors(anchor for rule in rules() for anchor in rule.anchors), numbers
 
 
 class ConsoleScanner:
@@ -38,10 +43,12 @@ class ConsoleScanner:
     def __init__(self) -> None:
         self._partial_line = b""
         self._anchors: Anchors | None = None
-        self._matches: Counter[Rule] = Counter()
-        self._found: list[tuple[Rule, Finding]] = []
-        self._latest: tuple[Rule, Finding] | None = None
-        self._lines_to_follow = 0
+        self._times_seen: Counter[int] = Counter()
+        self._lines_read = 0
+        self._waiting: list[tuple[int, int, Message]] = []
+        """Messages that want more lines: the line's number, the rule's number, the message."""
+        self._found: dict[int, dict[Finding, int]] = {}
+        """For each rule's number, its findings and the line where each first appeared."""
 
     def feed(self, chunk: bytes) -> list[Sign]:
         """The signs in the lines that this chunk completes."""
@@ -62,17 +69,26 @@ class ConsoleScanner:
 
     def findings(self) -> list[Finding]:
         """What has gone wrong so far, most important first. That includes errors which the command caught."""
-        return rank(finding for _, finding in [*self._found, *filter(None, [self._latest])])
+        found = {number: dict(known) for number, known in self._found.items()}
+        for waiting in self._waiting:
+            _keep(found, *waiting)
+        lines = {finding: line for known in found.values() for finding, line in known.items()}
+        return rank(sorted(lines, key=lines.__getitem__))
 
     def _scan(self, data: bytes, end: int) -> list[Sign]:
         if not end:
             return []
         if self._anchors is None:
-            self._anchors = Anchors([anchor for rule in _rules() if self._wanted(rule) for anchor in rule.anchors])
+            self._anchors = Anchors(
+                anchor
+                for number, rule in enumerate(rules())
+                if self._times_seen[number] < MAX_MATCHES_PER_RULE or rule.sign in _NEWS_EVERY_TIME
+                for anchor in rule.anchors
+            )
         signs: list[Sign] = []
         position = 0
-        for anchor in [*(start for start in self._anchors.find(data) if start < end), end]:
-            while self._lines_to_follow and position < anchor:
+        for anchor in [*(start for _, start, _ in self._anchors.find(data) if start < end), end]:
+            while self._waiting and position < anchor:
                 position = self._read_line(data, position, position, signs)
             if position <= anchor < end:
                 position = self._read_line(data, max(position, anchor - _BEFORE), anchor, signs)
@@ -81,56 +97,49 @@ class ConsoleScanner:
     def _read_line(self, data: bytes, earliest: int, within: int, signs: list[Sign]) -> int:
         """Read the line around an offset, and return where the next one starts."""
         start = max(data.rfind(b"\n", earliest, within), data.rfind(b"\r", earliest, within), earliest - 1) + 1
-        line = data[start : within + _AFTER].partition(b"\n")[0].partition(b"\r")[0]
-        if line:
-            self._interpret(line, signs)
-        return start + len(line) + 1
+        window = data[start : within + _AFTER]
+        raw = window.partition(b"\n")[0].partition(b"\r")[0]
+        if raw:
+            line = text.plain(raw)
+            self._hand_on(line)
+            signs += self._interpret(raw, line)
+        return start + len(window) - len(window[len(raw) :].lstrip(b"\r\n"))
 
-    def _interpret(self, raw: bytes, signs: list[Sign]) -> None:
-        line = text.plain(raw)
-        for rule in _rules():
-            match = any(anchor in raw for anchor in rule.anchors) and re.search(rule.pattern, line)
-            if match and not _is_source_code(match):
-                if rule.sign:
-                    detail = match.groupdict().get("detail")
-                    signs.append(Sign(rule.sign, text.without_source(detail) if detail else text.quote(match[0])))
-                self._record(rule, match)
-                return
-        if self._latest and self._lines_to_follow:
-            rule, finding = self._latest
-            self._lines_to_follow -= 1
-            if rule.follow:
-                self._latest = rule, rule.follow(finding, line)
+    def _hand_on(self, line: str) -> None:
+        self._lines_read += 1
+        still_waiting = []
+        for first_line, number, message in self._waiting:
+            message.after.append(line)
+            if len(message.after) < rules()[number].lines_after:
+                still_waiting.append((first_line, number, message))
+            else:
+                _keep(self._found, first_line, number, message)
+        self._waiting = still_waiting
 
-    def _record(self, rule: Rule, match: re.Match[str]) -> None:
-        if rule.read is None:
-            return
-        self._matches[rule] += 1
-        if self._matches[rule] == MAX_MATCHES_PER_RULE:
-            self._anchors = None
-        self._keep_latest()
-        finding = rule.read(match)
-        self._latest = rule, finding._replace(evidence=text.quote(match[0])) if rule.quotes else finding
-        self._lines_to_follow = rule.follow_lines if rule.follow else 0
+    def _interpret(self, raw: bytes, line: str) -> list[Sign]:
+        anchors, numbers = _rules_by_anchor()
+        candidates = sorted({numbers[index] for index, _, _ in anchors.find(raw)})
+        for number in candidates:
+            rule = rules()[number]
+            if match := rule.match(line):
+                self._count(candidates)
+                message = Message(match, [])
+                if rule.lines_after:
+                    self._waiting.append((self._lines_read, number, message))
+                else:
+                    _keep(self._found, self._lines_read, number, message)
+                detail = match.groupdict().get("detail")
+                return [Sign(rule.sign, text.without_source(detail) if detail else message.quoted)] if rule.sign else []
+        return []
 
-    def _keep_latest(self) -> None:
-        if self._latest is None:
-            return
-        rule, finding = self._latest
-        if self._lines_to_follow and not finding.next_step:
-            return  # an exception whose message turned out to be one that another rule knows
-        same_rule = [known for its_rule, known in self._found if its_rule is rule]
-        if len(same_rule) < MAX_FINDINGS_PER_RULE and finding not in same_rule:
-            self._found.append(self._latest)
-
-    def _wanted(self, rule: Rule) -> bool:
-        return self._matches[rule] < MAX_MATCHES_PER_RULE or rule.sign in _NEWS_EVERY_TIME
+    def _count(self, numbers: list[int]) -> None:
+        for number in numbers:
+            self._times_seen[number] += 1
+            if self._times_seen[number] == MAX_MATCHES_PER_RULE:
+                self._anchors = None
 
 
-def _is_source_code(match: re.Match[str]) -> bool:
-    """Tracebacks, compilers and grep show code that holds a message as a string. That is not the message."""
-    before = match.string[: match.start()][-80:]
-    if not before.endswith(('"', "'", "`")):
-        return False
-    # Reports quote real messages too: as an exception's repr, a JSON row's error or a JUnit attribute.
-    return "raise " in before or not before.endswith(("Error('", '"error": "', '"message": "', 'message="'))
+def _keep(found: dict[int, dict[Finding, int]], line: int, number: int, message: Message) -> None:
+    known = found.setdefault(number, {})
+    if len(known) < MAX_FINDINGS_PER_RULE and (finding := rules()[number].read(message)):
+        known.setdefault(finding, line)

@@ -47,6 +47,12 @@ class Record(NamedTuple):
         """The same for the cores of a device that run the same kernels of the same program."""
         return self.device, self.program, self.ids
 
+    def same_state(self, other: Record) -> bool:
+        """Whether the core has not moved. The end of either line may be cut off."""
+        return self[:6] == other[:6] and all(
+            a.startswith(b) or b.startswith(a) for a, b in zip(self[6:], other[6:], strict=True)
+        )
+
     @property
     def codes(self) -> list[str]:
         return [code.strip() for code in self.waypoints.split(",")] if self.waypoints.strip() else []
@@ -123,3 +129,8 @@ def read_records(section: str) -> list[Record]:
 
 def read_names(section: str) -> dict[int, str]:
     return {int(number): path.strip() for number, path in re.findall(_KERNEL_NAME, section)}
+
+
+def read_name_list(content: str) -> dict[int, str]:
+    """The content of kernel_names.txt. Ids begin again at each attach, so the last entry for one counts."""
+    return {int(number): path.strip() for number, path in re.findall(r"(?m)^(\d{1,9}): (.{1,1000})", content)}

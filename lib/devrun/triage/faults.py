@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 from devrun.triage import text
 from devrun.triage.findings import Finding, Kind, Place
-from devrun.triage.rules import Rule, SignKind, says
+from devrun.triage.rules import Message, Rule, SignKind, says
 
 _NOC_ADVICE = {
     "align": "Give source and destination the same alignment: 16 bytes in L1, and for DRAM reads 32 (64 on "
@@ -36,11 +37,9 @@ def _advice(table: dict[str, str], message: str, default: str) -> str:
     return next((advice for words, advice in table.items() if words in message), default)
 
 
-def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str) -> Finding:
-    """A fault that stopped the device, with as much of its place as the line gives."""
-    risc = text.risc_name(match["risc"])
-    finding = Finding(kind, f"{match['risc'].upper()} {what.rstrip('. ')}.", advice, reset=True, risc=risc)
-    core = re.search(text.CORE, match.string[: match.start()][-160:])
+def _at(finding: Finding, line: str) -> Finding:
+    """The finding, with as much of its place as the start of the line gives."""
+    core = re.search(text.CORE, line[-160:])
     if not core:
         return finding
     place = Place(int(core["device"]) if core["device"] else None, int(core["x"]), int(core["y"]))
@@ -52,43 +51,52 @@ def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str) -> Findin
     )
 
 
-def _noc(match: re.Match[str]) -> Finding:
-    what = text.quote(match["what"])
+def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str, context: list[str]) -> Finding:
+    """A fault that stopped the device. Beside it the watcher lists the core's waypoints and each processor's kernel."""
+    name = match["risc"].lower()
+    risc = text.risc_name(name)
+    finding = Finding(kind, f"{name.upper()} {what.rstrip('. ')}.", advice, reset=True, risc=risc)
+    # What follows the next fault belongs to that one.
+    lines = takewhile(lambda line: not re.search(_NEXT_FAULT, line), context)
+    listed = "\n".join(map(text.without_source, lines))
+    index = text.WORKER_RISCS.index(name) if name in text.WORKER_RISCS else int(name.startswith(("subord", "slave")))
+    waypoints = re.search(r"Last (?:waypoint|debug status): ([\w, ]{1,80})", listed)
+    codes = [code.strip() for code in waypoints[1].split(",")] if waypoints and risc else []
+    kernels = {key.lower(): path for key, path in re.findall(rf"(?m)({text.RISC}) ?: (\S{{1,1000}})$", listed)}
+    kernel = kernels.get(name) or kernels.get("erisc" if risc == "erisc" else "triscs" if "trisc" in name else "")
+    finding = finding._replace(waypoint=codes[index] or None if index < len(codes) else None, kernel=_kernel(kernel))
+    return _at(finding, match.string[: match.start()])
+
+
+def _noc(message: Message) -> Finding:
+    what = text.quote(message.match["what"])
     reason = what.partition("]")[2]  # before the first address, "multicast" is the operation and not the fault
-    return _on_core(Kind.NOC, match, what, _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT))
+    return _on_core(Kind.NOC, message.match, what, _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT), message.after)
 
 
-def _assert(match: re.Match[str]) -> Finding:
-    message = text.without_source(match["what"])
-    what = text.quote(re.split(r" Note that | Current kernel:", message)[0])
-    kernel = re.search(r"Current kernel: (.{1,1000}?)\.(?: |\\n|$)", message)
-    finding = _on_core(Kind.ASSERT, match, what, _advice(_ASSERT_ADVICE, what, _ASSERT_DEFAULT))
-    return finding._replace(kernel=_kernel(kernel[1]) if kernel else None)
+def _noc_banner(message: Message) -> Finding:
+    """In 2023 the processor and its transfer came last, in the exception."""
+    for index, line in enumerate(message.after):
+        if match := re.search(rf"noc\d:(?P<risc>{text.RISC})(?P<transfer>\{{[^}}]{{0,100}}\}})", line):
+            what = f"made an invalid NoC transfer, {match['transfer']}"
+            return _on_core(Kind.NOC, match, what, _NOC_DEFAULT, message.after[:index])
+    return _stopped(Kind.NOC, "a kernel made an invalid NoC transfer", _CUT)
 
 
-def _kernel(path: str) -> str | None:
+def _assert(message: Message) -> Finding:
+    words = text.without_source(message.match["what"])
+    what = text.quote(re.split(r" Note that | Current kernel:", words)[0])
+    finding = _on_core(Kind.ASSERT, message.match, what, _advice(_ASSERT_ADVICE, what, _ASSERT_DEFAULT), message.after)
+    kernel = re.search(r"Current kernel: (.{1,1000}?)\.(?: |\\n|$)", words)
+    return finding._replace(kernel=_kernel(kernel[1])) if kernel else finding
+
+
+def _kernel(path: str | None) -> str | None:
     return None if path == "blank" else path
 
 
-def _context(finding: Finding, line: str) -> Finding:
-    """After a fault the watcher lists the core's waypoints, then each processor's kernel."""
-    line = text.without_source(line)
-    if finding.risc is None:
-        return finding
-    if finding.waypoint is None and (listed := re.search(r"Last (?:waypoint|debug status): ([\w, ]{1,80})", line)):
-        codes = [code.strip() for code in listed[1].split(",")]
-        index = 0 if finding.risc == "erisc" else text.WORKER_RISCS.index(finding.risc)
-        if finding.risc == "erisc" and finding.explanation.startswith(("SUBORDINATE", "SLAVE")):
-            index = 1
-        return finding._replace(waypoint=codes[index] or None) if index < len(codes) else finding
-    if finding.kernel is None and (listed := re.search(rf"({text.RISC}) ?: (\S{{1,1000}})$", line)):
-        name = listed[1].lower()
-        if text.risc_name(name) == finding.risc or (name == "triscs" and finding.risc.startswith("trisc")):
-            return finding._replace(kernel=_kernel(listed[2]))
-    return finding
-
-
-def _stack_overflow(match: re.Match[str]) -> Finding:
+def _stack_overflow(message: Message) -> Finding:
+    match = message.match
     device = match.groupdict().get("device")
     where = f" The log gives only the virtual or physical core, {match['core']}." if match["core"] else ""
     return Finding(
@@ -98,7 +106,7 @@ def _stack_overflow(match: re.Match[str]) -> Finding:
         "Move large local arrays into L1 or a circular buffer, and cut the depth of calls.",
         device=int(device) if device else None,
         risc=text.risc_name(match["risc"] or ""),
-        kernel=_kernel(match["kernel"] or "blank"),
+        kernel=_kernel(match["kernel"]),
     )
 
 
@@ -107,17 +115,18 @@ def _stopped(kind: Kind, cause: str, advice: str) -> Finding:
 
 
 _CUT = "The lines that name the core are missing: look for them in the console output, not in watcher.log."
+_CONTEXT_LINES = 24
+_NEXT_FAULT = r"Watcher (?:detected NOC|stopped)| using noc\d |tripped an assert|Current kernel: "
 _COORDINATE = r"(?P<core>\(x= ?\d{1,3},y= ?\d{1,3}\)|\d{1,3}-\d{1,3})"
 
 RULES = (
-    Rule((b"Watcher log file: ",), r"Watcher log file: (?P<detail>[^{].*)", None, SignKind.WATCHER_LOG),
+    Rule((b"Watcher log file: ",), r"Watcher log file: (?P<detail>[^{].*)", lambda _: None, SignKind.WATCHER_LOG),
     Rule(
         (b" using noc", b"overflowed L1 with"),
-        rf"(?P<risc>{text.RISC}) (?P<what>(?:using noc\d (?:tried to|accesses) |(?:core )?overflowed L1 with ).*)",
+        rf"(?P<risc>{text.RISC}) (?P<what>(?:using noc\d (?:tried to|accesses)\b|(?:core )?overflowed L1 with ).*)",
         _noc,
         SignKind.DEVICE_STOPPED,
-        _context,
-        quotes=False,
+        _CONTEXT_LINES,
     ),
     Rule(
         (b"tripped an assert", b"runtime arg index out", b"inter-kernel data race", b"hardware fault occ"),
@@ -125,19 +134,19 @@ RULES = (
         r"|detected an inter-kernel data race|hardware fault occurred).*)",
         _assert,
         SignKind.DEVICE_STOPPED,
-        _context,
-        quotes=False,
+        _CONTEXT_LINES,
     ),
     Rule(
         (b"Watcher detected NOC", b"due to bad NOC"),
         r"Watcher (?:detected NOC error and stopped device|stopped the device due to bad NOC).*",
-        says(_stopped(Kind.NOC, "a kernel made an invalid NoC transfer", _CUT)),
+        _noc_banner,
         SignKind.DEVICE_STOPPED,
+        _CONTEXT_LINES,
     ),
     Rule(
         (b"tripped assert",),
         r"Watcher (?:stopped the device due to tripped assert|detected tripped assert and stopped device)",
-        says(_stopped(Kind.ASSERT, "a kernel tripped an assert", _CUT)),
+        lambda _: _stopped(Kind.ASSERT, "a kernel tripped an assert", _CUT),
         SignKind.DEVICE_STOPPED,
     ),
     Rule(
@@ -155,8 +164,8 @@ RULES = (
         SignKind.FAULT,
     ),
     Rule(
-        (b"Watcher found corruption", b"Watcher data corruption", b"Watcher unexpected ", b"Watcher read invalid"),
-        r"Watcher (?:found corruption at|data corruption,|unexpected \w{1,10} \w|read invalid watcher).*",
+        (b"Watcher found corruption", b"Watcher data corrupt", b"Watcher unexpected ", b"Watcher read invalid"),
+        r"Watcher (?:found corruption at|data corrupt(?:ion|ed),|unexpected \w{1,10} \w|read invalid watcher).*",
         says(
             _stopped(
                 Kind.OTHER,

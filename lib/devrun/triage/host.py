@@ -6,7 +6,7 @@ import re
 
 from devrun.triage import text
 from devrun.triage.findings import Finding, Kind
-from devrun.triage.rules import Rule, SignKind, says
+from devrun.triage.rules import Message, Rule, SignKind, says
 
 _TIMEOUT = Finding(
     Kind.DISPATCH_TIMEOUT,
@@ -15,6 +15,7 @@ _TIMEOUT = Finding(
     "Run again with --watcher to name the core and the kernel. If one operation really takes this long, raise --stall.",
     reset=True,
 )
+_DEVICE_OPENED = r"devices in cluster completed|AI CLK for device|Watcher (?:log file|attached)|Closing user mode"
 _RESET = "Reset the card (devrun reset). If it fails again straight after a reset, power-cycle the host."
 
 
@@ -23,7 +24,14 @@ def _known(anchors: str, pattern: str, kind: Kind, explanation: str, advice: str
     return Rule(words, f"(?:{pattern}).*", says(Finding(kind, explanation, advice, reset)))
 
 
-def _lock_wait(match: re.Match[str]) -> Finding:
+def _timeout(message: Message) -> Finding:
+    return _TIMEOUT._replace(evidence=message.quoted)
+
+
+def _lock_wait(message: Message) -> Finding | None:
+    if any(re.search(_DEVICE_OPENED, line) for line in message.after):
+        return None
+    match = message.match
     holder = f"process {match['pid']}" if match["pid"] else "another process"
     return Finding(
         Kind.CONTENTION,
@@ -33,41 +41,36 @@ def _lock_wait(match: re.Match[str]) -> Finding:
     )
 
 
-def _build_failure(match: re.Match[str]) -> Finding:
+def _build_failure(message: Message) -> Finding:
+    match = message.match
     finding = Finding(
         Kind.COMPILE,
         f"A kernel or firmware for {match['risc']} did not build.",
         "Fix the first error that the compiler or linker gave. The card is not at fault.",
         risc=text.risc_name(match["risc"]),
     )
-    return _compiler_error(finding, match.string[match.end("risc") :])
-
-
-def _compiler_error(finding: Finding, line: str) -> Finding:
-    if "First error" in finding.explanation:
-        return finding
-    error = re.search(
-        r"(?<!\S)(?P<file>\S{1,500}?):\d{1,7}(?::\d{1,7})?: (?:fatal )?error: .*|\bld: (?!warning).*", line
-    )
+    lines = [match.string[match.end() :], *message.after]
+    pattern = r"(?<!\S)(\S{1,500}?):\d{1,7}(?::\d{1,7})?: (?:fatal |internal compiler )?error: .*|\bld: (?!warning).*"
+    error = next(filter(None, (re.search(pattern, line) for line in lines)), None)
     if not error:
         return finding
-    # An error in a header says nothing about which kernel included it.
-    kernel = error["file"] if (error["file"] or "").endswith(".cpp") else None
-    return finding._replace(explanation=f"{finding.explanation} First error: {text.quote(error[0])}", kernel=kernel)
+    # The file may be a header, or one that the build generated around the kernel.
+    is_kernel = (error[1] or "").endswith(".cpp") and "chlkc_" not in error[1]
+    return finding._replace(evidence=text.quote(error[0]), kernel=error[1] if is_kernel else None)
 
 
 RULES = (
     Rule(
         (b"TIMEOUT: device timeout",),
         r"TIMEOUT: device timeout(?:, potential hang| in fetch queue wait).*",
-        lambda _: _TIMEOUT,
+        _timeout,
         SignKind.DISPATCH_TIMEOUT,
     ),
     # Any program may print these two words, so they count only from the runtime's logger.
     Rule(
         (b"Timeout detected",),
         r"(?:(?<=Metal \| )|(?=.{0,400}\(metal_context\.cpp:))Timeout detected.*",
-        lambda _: _TIMEOUT,
+        _timeout,
         SignKind.DISPATCH_TIMEOUT,
     ),
     Rule(
@@ -75,6 +78,7 @@ RULES = (
         r"Waiting for lock '(?P<lock>\w{1,100})' which is currently held(?:.{0,60}PID: (?P<pid>\d{1,10}))?",
         _lock_wait,
         SignKind.LOCK_WAIT,
+        lines_after=40,
     ),
     _known(
         "Sysmem mapped at",
@@ -87,8 +91,7 @@ RULES = (
         (b"failure -- cmd", b"build failed"),
         rf"(?P<risc>{text.RISC}) (?:\w{{1,12}} failure -- cmd|build failed)",
         _build_failure,
-        follow=_compiler_error,
-        follow_lines=80,
+        lines_after=80,
     ),
     _known(
         "too large for kernel config",
@@ -127,10 +130,10 @@ RULES = (
         "Give open_device a non-zero trace_region_size, or use less DRAM.",
     ),
     _known(
-        "should be reset|should reset the board|ARC to respond|failed to initialize FW|ARC core|ARC startup",
+        "should be reset|should reset the|ARC to respond|failed to initialize FW|ARC core|Chip initialization fail",
         r"Read 0x\w{1,16} (?:over|from) PCIe?\b.{0,60}(?:should be reset|should reset the board)|NOC\d appears hung"
         r"|Timed out after waiting \d{1,12} \w{1,8} for (?:device \d{1,4} )?ARC|Device \d{1,4} init: failed to init"
-        r"|ARC (?:core.{0,20} failed to start|startup error)",
+        r"|ARC core.{0,20} (?:failed to start|start(?:up)? timed out)|Chip initialization failed",
         Kind.DEVICE_INIT,
         "The chip does not answer, most often because an earlier run left it hung.",
         _RESET,
@@ -152,6 +155,13 @@ RULES = (
         "Cores did not finish while the device was being opened or closed. After a hang this is only a consequence.",
         _RESET,
         reset=True,
+    ),
+    _known(
+        "No chips detected",
+        "No chips detected in the cluster",
+        Kind.DEVICE_INIT,
+        "The driver found no card.",
+        "Check /dev/tenstorrent, TT_VISIBLE_DEVICES and, in a container, --device. devrun doctor looks at these.",
     ),
     _known(
         "no huge page mount|Mapping a hugepage failed|Failed to pin pages|numanode_mask",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from devrun.triage.findings import Finding, Kind
-from devrun.triage.rules import Rule
+from devrun.triage.rules import Message, Rule
 
 _SMALLER_BUFFERS = "Use smaller blocks, fewer tiles in each circular buffer, or a narrower data format"
 _BY_MEMORY = {
@@ -27,7 +27,8 @@ def _number(before: str, match: re.Match[str], after: str = " ?B") -> int | None
     return int(found[1]) if found else None
 
 
-def _out_of_memory(match: re.Match[str]) -> Finding:
+def _out_of_memory(message: Message) -> Finding:
+    match = message.match
     kind, advice = _BY_MEMORY[match["memory"]]
     need = _number("needs to store", match)
     bank = _number("bank size is(?: only)?", match)
@@ -51,7 +52,8 @@ def _out_of_memory(match: re.Match[str]) -> Finding:
     )
 
 
-def _clash(match: re.Match[str]) -> Finding:
+def _clash(message: Message) -> Finding:
+    match = message.match
     start, end = _number("allocated at", match, " "), _number("region ends at", match, "")
     by = f" by {_size(end - start)}" if start is not None and end is not None and end > start else ""
     return Finding(
@@ -61,13 +63,15 @@ def _clash(match: re.Match[str]) -> Finding:
     )
 
 
-def _beyond(match: re.Match[str]) -> Finding:
+def _beyond(message: Message) -> Finding:
+    match = message.match
     need, limit = _number("grow to", match), _number("max L1 size of", match)
     by = f": they reach {need} B of {limit} B, over by {_size(need - limit)}" if need and limit and need > limit else ""
     return Finding(Kind.L1_OVERFLOW, f"An operation's {match['buffers']} do not fit in L1{by}.", f"{_SMALLER_BUFFERS}.")
 
 
-def _trace_region(match: re.Match[str]) -> Finding:
+def _trace_region(message: Message) -> Finding:
+    match = message.match
     need, region = int(match["size"]), _number("but only", match)
     by = f" of {region} B: over by {_size(need - region)}" if region is not None and need > region else ""
     return Finding(

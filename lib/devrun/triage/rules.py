@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
+from devrun.triage import text
 from devrun.triage.findings import Finding
 
 
@@ -32,24 +33,43 @@ class Sign(NamedTuple):
     """The log's path, or else the message."""
 
 
+class Message(NamedTuple):
+    match: re.Match[str]
+    after: list[str]
+    """The lines that came next, as many as the rule asks for."""
+
+    @property
+    def quoted(self) -> str:
+        return text.quote(self.match[0])
+
+
 class Rule(NamedTuple):
     anchors: tuple[bytes, ...]
     """A line is looked at only if it holds one of these. They must be rare in healthy output."""
     pattern: str
-    read: Callable[[re.Match[str]], Finding] | None
+    read: Callable[[Message], Finding | None]
     sign: SignKind | None = None
-    follow: Callable[[Finding, str], Finding] | None = None
-    """Adds what one of the next lines says to the finding."""
-    follow_lines: int = 24
-    quotes: bool = True
-    """Whether the message is kept as evidence. Not where the explanation repeats it."""
+    lines_after: int = 0
+
+    def match(self, line: str) -> re.Match[str] | None:
+        match = re.search(self.pattern, line)
+        return None if match is None or _is_source_code(match) else match
 
 
-def says(finding: Finding) -> Callable[[re.Match[str]], Finding]:
+def _is_source_code(match: re.Match[str]) -> bool:
+    """Tracebacks, compilers and grep show code that holds a message as a string. That is not the message."""
+    before = match.string[: match.start()][-80:]
+    if not before.endswith(('"', "'", "`")):
+        return False
+    # Reports quote real messages too: as an exception's repr, a JSON row's error or a JUnit attribute.
+    return "raise " in before or not before.endswith(("Error('", '"error": "', '"message": "', 'message="'))
+
+
+def says(finding: Finding) -> Callable[[Message], Finding]:
     """The reader for a message that always means the same, apart from the device."""
 
-    def read(match: re.Match[str]) -> Finding:
-        device = re.search(r"\bDevice (\d{1,4})\b", match.string)
-        return finding._replace(device=int(device[1]) if device else None)
+    def read(message: Message) -> Finding:
+        device = re.search(r"\bDevice (\d{1,4})\b", message.match.string)
+        return finding._replace(device=int(device[1]) if device else None, evidence=message.quoted)
 
     return read

@@ -18,6 +18,8 @@ class Processor(NamedTuple):
     waypoint: str | None
     kernel: str | None
     meaning: Meaning
+    inferred: bool = False
+    """Whether the waypoint was deduced from a call stack, and so is not in the log."""
 
 
 class Stuck(NamedTuple):
@@ -110,7 +112,11 @@ def _blame(core: Stuck) -> Processor:
 def _finding(group: list[Stuck], remark: str) -> Finding:
     core = group[0]
     blamed = _blame(core)
-    others = [f"{other.risc} at {other.waypoint}" for other in core.processors if other != blamed and other.waypoint]
+    others = [
+        f"{(other.risc or '').upper()} at {other.waypoint}"
+        for other in core.processors
+        if other != blamed and other.waypoint not in (None, "NTW")
+    ]
     # Without waypoints, any of several unfinished processors may be the one.
     if blamed.meaning is UNKNOWN and len(core.processors) > 1:
         kernels = {processor.kernel for processor in core.processors}
@@ -130,7 +136,7 @@ def _finding(group: list[Stuck], remark: str) -> Finding:
         core=(core.x, core.y) if core.core_type else None,
         core_type=core.core_type,
         risc=blamed.risc,
-        waypoint=blamed.waypoint,
+        waypoint=None if blamed.inferred else blamed.waypoint,
         kernel=blamed.kernel,
         cores=tuple(Place(member.device, member.x, member.y) for member in group if core.core_type),
     )

@@ -16,7 +16,7 @@ CORE = (
 WORKER_RISCS = ("brisc", "ncrisc", "trisc0", "trisc1", "trisc2")
 """In the order of a record's waypoints."""
 
-RISC = r"(?i:\b(?:[a-z_]{0,20}erisc\d?|brisc|ncrisc|trisc[0-2s]?|drisc\d?))"
+RISC = r"(?i:(?:\b|(?<=\\n))(?:[a-z_]{0,20}erisc\d?|brisc|ncrisc|trisc[0-2s]?|drisc\d?))"
 
 # Web pages, JUnit files and pagers spell the escape character out, or drop it.
 _COLOUR = r"\x1b\[[0-9;?]{0,30}[A-Za-z]|(?:\u241b|\ufffd|\^\[|#x1B|\\x1b|\\033|\\u001b)?\[\d[0-9;]{0,30}m"

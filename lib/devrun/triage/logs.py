@@ -1,0 +1,132 @@
+"""Findings from log files of any kind and size."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+import sys
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from devrun.errors import UserError
+from devrun.triage import dumps, past_dumps, text, tt_triage
+from devrun.triage.anchors import Anchors
+from devrun.triage.console import ConsoleScanner
+from devrun.triage.findings import Finding, Kind, rank
+
+WATCHER_TAIL = 2 << 20
+"""How much of a watcher log is read: three dumps of 32 Blackhole chips."""
+_REPORT_TAIL = 32 << 20
+_BLOCK = 1 << 18
+_SAMPLE = 1 << 16
+
+_NOT_TEXT = {
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16; convert it with iconv -f utf-16 -t utf-8",
+    (b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\x00", b"PK\x03\x04"): "is compressed; unpack it first",
+}
+
+
+class _Tail:
+    """The last blocks of one kind of text."""
+
+    def __init__(self, limit: int) -> None:
+        self._blocks: deque[bytes] = deque()
+        self._room = limit
+
+    def add(self, block: bytes) -> None:
+        self._blocks.append(block)
+        self._room -= len(block)
+        while self._room + len(self._blocks[0]) <= 0:
+            self._room += len(self._blocks.popleft())
+
+    def text(self) -> str:
+        return text.plain(b"".join(self._blocks))
+
+
+class Logs:
+    """Logs of one event, read together: a timeout in one is proof for the dumps in another."""
+
+    def __init__(self) -> None:
+        self._found: list[Finding] = []
+        self._dumps: list[tuple[str, dict[int, str]]] = []
+
+    def add_file(self, path: Path) -> None:
+        """`-` is stdin."""
+        try:
+            if str(path) == "-":
+                self.add_stream(sys.stdin.buffer, "stdin")
+                return
+            with path.open("rb") as file:
+                _skip_old_dumps(file)
+                self.add_stream(file, str(path), _names_beside(path))
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}") from None
+
+    def add_stream(self, stream: BinaryIO, name: str, kernel_names: dict[int, str] | None = None) -> None:
+        scanner = ConsoleScanner()
+        anchors = Anchors(past_dumps.ANCHORS + tt_triage.ANCHORS)
+        watcher, report = _Tail(WATCHER_TAIL), _Tail(_REPORT_TAIL)
+        first = True
+        while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+            if first:
+                _refuse_other_formats(block, name)
+                # Colour can split an anchor, as in grep's output. Text that small was coloured for pasting.
+                block, first = text.plain(block).encode(), False
+            scanner.feed(block)
+            words = {index < len(past_dumps.ANCHORS) for index, _, _ in anchors.find(block)}
+            for is_watcher_text in words:
+                (watcher if is_watcher_text else report).add(block)
+        scanner.finish()
+        self._found += [*scanner.findings(), *tt_triage.read(report.text())]
+        self._dumps.append((watcher.text(), kernel_names or {}))
+
+    def findings(self, *, hang_is_proven: bool = False) -> list[Finding]:
+        proven = hang_is_proven or any(finding.kind is Kind.DISPATCH_TIMEOUT for finding in self._found)
+        hangs = [hang for log, names in self._dumps for hang in past_dumps.read(log, names, hang_is_proven=proven)]
+        return rank([*hangs, *self._found])
+
+
+def read_logs(paths: Iterable[Path], *, hang_is_proven: bool = False) -> list[Finding]:
+    logs = Logs()
+    for path in paths:
+        logs.add_file(path)
+    return logs.findings(hang_is_proven=hang_is_proven)
+
+
+def read_text(content: str, *, hang_is_proven: bool = False) -> list[Finding]:
+    logs = Logs()
+    # The newline keeps text from being taken for the start of another format.
+    logs.add_stream(io.BytesIO(b"\n" + content.encode(errors="replace")), "the text")
+    return logs.findings(hang_is_proven=hang_is_proven)
+
+
+def _refuse_other_formats(start: bytes, name: str) -> None:
+    """Such a file would otherwise read as a log with nothing wrong."""
+    for marks, cure in _NOT_TEXT.items():
+        if start.startswith(marks):
+            raise UserError(f"{name} {cure}")
+
+
+def _skip_old_dumps(file: BinaryIO) -> None:
+    """Go to the last dumps of a file that is a watcher log at its start, middle and end."""
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode) or status.st_size <= WATCHER_TAIL:
+        return
+    samples = (os.pread(file.fileno(), _SAMPLE, at) for at in (0, status.st_size // 2, status.st_size - _SAMPLE))
+    # Console output with dumps in it has the logger's bars, and its messages can be anywhere.
+    if all(sample.count(b"rmsg:") >= _SAMPLE // 2000 and b"Metal | " not in sample for sample in samples):
+        file.seek(status.st_size - WATCHER_TAIL)
+        file.readline(_SAMPLE)
+
+
+def _names_beside(path: Path) -> dict[int, str]:
+    """The runtime's own list of kernels, which names those of a dump that was cut short."""
+    names = path.with_name(path.name.replace("watcher.log", "kernel_names.txt"))
+    if names == path or not names.is_file():
+        return {}
+    with names.open("rb") as file:
+        file.seek(max(0, names.stat().st_size - _BLOCK))
+        return dumps.read_name_list(text.plain(file.read()))

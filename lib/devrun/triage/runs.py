@@ -1,0 +1,129 @@
+"""Findings from a run folder: what the supervisor saw, what the logs add, and the cases that failed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from devrun.errors import UserError
+from devrun.results import folder
+from devrun.results.record import Verdict
+from devrun.triage import text
+from devrun.triage.findings import FAULTS, Finding, Kind, rank
+from devrun.triage.logs import read_logs, read_text
+from devrun.wire.rows import CheckStatus, Row, Status
+
+MAX_CASES = 10
+
+_AFTER_CHECK = {
+    "shape": "Compare the output shape that the kernel computes with the model's, padding apart.",
+    "bound": "Where the errors lie points to the cause: edges to padding, whole tiles to indexing, all to a format.",
+    "all_written": "Some tiles are never written. Check how work is split over the cores, above all the remainder.",
+    "eager_equal": "Two equal calls differ, which is a race. Look for a missing barrier before a push or a pop.",
+    "second_input": "Look for a buffer address kept in the cached program, or padding that leaks into the result.",
+    "inputs_unchanged": "Look for a write past the end of the output, or an input that the op frees or reuses.",
+    "no_leak": "Deallocate the op's intermediate tensors.",
+    "trace_equal": "A trace replays addresses: look for host values baked in, or a tensor allocated between calls.",
+}
+_AFTER_VERDICT = {
+    Verdict.RUNNING: (
+        "The run has no verdict: it is still going, or devrun was killed or the host went down.",
+        "devrun status says whether it still holds a card. If it does not, the next run recovers the card first.",
+    ),
+    Verdict.TIMEOUT: (
+        "The time limit ran out with no proof of a device hang.",
+        "evidence/stacks.txt shows what it was doing. If that was work, raise -t; if it waited for the device, "
+        "run again with --watcher.",
+    ),
+    Verdict.CRASH: (
+        "The command died of a signal.",
+        "Read the end of output.log. KILL usually comes from the kernel when the host runs out of memory.",
+    ),
+    Verdict.INTERRUPTED: ("The run was interrupted before it had a result.", "Run it again."),
+    Verdict.UNAVAILABLE: ("The command never started.", "devrun status and devrun doctor say what is in the way."),
+}
+_NO_SIGN = ("The command failed, and its output shows no sign of the device.", "Read the end of output.log.")
+
+
+class Triage(NamedTuple):
+    findings: list[Finding]
+    runs: list[tuple[Path, Mapping[str, Any]]]
+    """Each run folder that was read, with its record."""
+
+
+def triage(paths: Sequence[Path]) -> Triage:
+    """Read run folders and logs. The logs are taken to be of one event."""
+    sources = [_source(path) for path in paths]
+    runs: list[tuple[Path, Mapping[str, Any]]] = [(path, folder.read_record(path)) for path in sources if path.is_dir()]
+    found = [finding for path, record in runs for finding in _of_run(path, record)]
+    return Triage(rank([*found, *read_logs(path for path in sources if not path.is_dir())]), runs)
+
+
+def _source(path: Path) -> Path:
+    """People also name a run's record, the folder of all runs, or the watcher's folder."""
+    if path.name == folder.RECORD and path.is_file():
+        return path.parent
+    if path.is_dir() and not (path / folder.RECORD).exists():
+        return next((path / name for name in ("latest", "watcher.log") if (path / name).exists()), path)
+    return path
+
+
+def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
+    verdict = next((known for known in Verdict if known.value == record.get("verdict")), Verdict.RUNNING)
+    stored = record.get("findings")
+    found = [Finding.from_json(item) for item in stored if isinstance(item, dict)] if isinstance(stored, list) else []
+    evidence = path / folder.EVIDENCE
+    logs = [path / folder.OUTPUT, *sorted(evidence.glob("*watcher.log")), evidence / "tt-triage.txt"]
+    read = read_logs(filter(Path.is_file, logs), hang_is_proven=verdict is Verdict.HANG)
+    if verdict is Verdict.PASS:
+        # Errors that a passing command caught are its own business, and whatever ran in its last dump has finished.
+        return [*found, *(finding for finding in read if finding.kind in FAULTS)]
+    if verdict is Verdict.FAIL:
+        # The command ended by itself, so it was not left waiting for a kernel or a lock.
+        found, read = ([f for f in some if f.kind not in (Kind.HANG, Kind.CONTENTION)] for some in (found, read))
+    found = rank([*_failed_cases(path), *found, *read])
+    return [*_unexplained(verdict, record, found), *found]
+
+
+def _unexplained(verdict: Verdict, record: Mapping[str, Any], found: list[Finding]) -> list[Finding]:
+    """The verdict itself, where no finding accounts for it."""
+    reason = text.quote(str(record.get("reason") or "")) or None
+    kinds = {finding.kind for finding in found}
+    if verdict is Verdict.HANG and kinds.isdisjoint({Kind.HANG, Kind.DISPATCH_TIMEOUT}):
+        advice = "Run it again with --watcher to name the kernel."
+        return [Finding(Kind.HANG, "The device stopped making progress.", advice, reset=True, evidence=reason)]
+    if verdict in _AFTER_VERDICT and not (verdict is Verdict.CRASH and found):
+        return [Finding(Kind.OTHER, *_AFTER_VERDICT[verdict], evidence=reason)]
+    return [] if found else [Finding(Kind.OTHER, *_NO_SIGN, evidence=reason)]
+
+
+def _failed_cases(path: Path) -> list[Finding]:
+    from devrun.results.rows import read_night
+
+    try:
+        rows = read_night(path).rows
+    except UserError:
+        return []  # a wreck with no readable rows still has its logs
+    failed = [row for row in rows if row.get("status") in (Status.FAIL, Status.ERROR)]
+    findings = [_failed_case(row) for row in failed[:MAX_CASES]]
+    if more := len(failed[MAX_CASES:]):
+        findings.append(Finding(Kind.OTHER, f"Further failed cases: {more}.", f"{folder.ROWS} has a row for each."))
+    return findings
+
+
+def _failed_case(row: Row) -> Finding:
+    case = f"Case {row['case']}" if row.get("case") else "A case"
+    checks = row["checks"] if isinstance(row.get("checks"), dict) else {}
+    failed = {name: c for name, c in checks.items() if isinstance(c, dict) and c.get("status") == CheckStatus.FAIL}
+    if not failed:
+        error = str(row.get("error") or "")
+        known = next((finding for finding in read_text(error) if finding.kind is not Kind.OTHER), None)
+        said = f"raised {text.quote(error)}" if error else "failed."
+        return known or Finding(Kind.OTHER, f"{case} {said}", "Run that case alone with --case, and read its output.")
+    name, check = next(iter(failed.items()))
+    others = f" It also failed {', '.join(list(failed)[1:])}." if len(failed) > 1 else ""
+    advice = _AFTER_CHECK.get(name, "Read what the probe's own check compares.")
+    reason = text.quote(str(check.get("reason") or "no reason given")).rstrip(".")
+    explanation = f"{case} failed the check {name}: {reason}.{others}"
+    return Finding(Kind.OTHER, explanation, f"{advice} Run that case alone with --case.")
