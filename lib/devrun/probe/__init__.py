@@ -13,42 +13,43 @@
     if __name__ == "__main__":
         Probe(cases, setup).main()
 
-Importing this package does not import ttnn, so `compare` works anywhere.
+Each name is loaded when it is first used. So `compare` works without ttnn, and the health check can report a Python
+that has no torch instead of dying of it.
 """
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from devrun.emu.fallback import offer_emulation
-from devrun.probe.command import Probe
-from devrun.probe.comparison import Comparison, compare
-from devrun.probe.declaration import Baseline, Case, Check, Input, Outcome, Trial, integers, negative, normal
-from devrun.probe.graph import Footprint, footprint
-from devrun.probe.pieces import Array
 
-__all__ = [
-    "Array",
-    "Baseline",
-    "Case",
-    "Check",
-    "Comparison",
-    "Footprint",
-    "Input",
-    "Outcome",
-    "Probe",
-    "Trial",
-    "compare",
-    "footprint",
-    "integers",
-    "negative",
-    "normal",
-    "read",
-]
+if TYPE_CHECKING:
+    from devrun.probe.command import Probe as Probe
+    from devrun.probe.comparison import Comparison as Comparison
+    from devrun.probe.comparison import compare as compare
+    from devrun.probe.declaration import *  # noqa: F403
+    from devrun.probe.graph import Footprint as Footprint
+    from devrun.probe.graph import footprint as footprint
+    from devrun.probe.pieces import Array as Array
+    from devrun.probe.tensors import read as read
+
+_EXPORTS = {
+    "command": ["Probe"],
+    "comparison": ["Comparison", "compare"],
+    "declaration": ["Baseline", "Case", "Check", "Input", "Outcome", "Trial", "integers", "negative", "normal"],
+    "graph": ["Footprint", "footprint"],
+    "pieces": ["Array"],
+    "tensors": ["read"],
+}
 
 offer_emulation()
 
 
-def read(tensor: Any) -> Array:
-    """A ttnn tensor's values in its logical shape, as a numpy array of float32 or of integers."""
-    from devrun.probe import tensors
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    return tensors.read(tensor)
+
+def __dir__() -> list[str]:
+    return [name for names in _EXPORTS.values() for name in names]

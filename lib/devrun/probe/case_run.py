@@ -26,7 +26,9 @@ class CaseRun:
         self._declare()
         card.start("inputs")
         self._inputs = draw(device, trial.inputs, options.seed, name, second=False)
-        self._second = draw(device, trial.inputs, options.seed, name, second=True)
+        self._second = self._inputs
+        if not self._lacks("values"):
+            self._second = draw(device, trial.inputs, options.seed, name, second=True)
 
     def run(self, store: ArtifactStore) -> None:
         examination = Examination(self._device, self._trial, self._card, self._inputs, self._second)

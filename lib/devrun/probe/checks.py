@@ -63,7 +63,8 @@ class Examination:
         if problem:
             return None
         if self._has_values:
-            comparisons = self._judge_values("bound", self.results, expected, self._first)
+            comparisons = expected.compare(self.results)
+            self._judge_values("bound", comparisons, self.results, expected, self._first)
             self._card.metrics.update(error_metrics("kernel", comparisons))
             self._card.metrics["neq_host_model"] = self._unequal_to_host_model(expected)
         return expected
@@ -86,16 +87,19 @@ class Examination:
             self._judge_second_input()
 
     def trace(self, loop: int) -> None:
-        """Leaves the second set's values in the first set's tensors."""
+        """Captured on the tensors of the last call, as a model does, so an op that remembers that call is found out.
+
+        Leaves the first set's values in them.
+        """
         self._card.start("trace")
         calls: list[Tensors] = []
         try:
             with self._device.trace(
-                lambda: calls.append(self._device.enqueue(self._trial.kernel, self._first.device)), calls=2
+                lambda: calls.append(self._device.enqueue(self._trial.kernel, self._second.device)), calls=2
             ) as replay:
                 for number in range(1, loop + 1):
                     self._judge_replay(replay, calls, f"replay {number}", new_input=False)
-                for tensor, host in zip(self._first.device, self._second.host, strict=True):
+                for tensor, host in zip(self._second.device, self._first.host, strict=True):
                     self._device.overwrite(tensor, host)
                 self._judge_replay(replay, calls, "the replay with new input", new_input=True)
         except NotTraceable as error:
@@ -116,7 +120,7 @@ class Examination:
             difference = self._difference(results, self.results, self._first)
             self._card.judge(
                 "eager_equal",
-                difference and f"call {number} differs from call 1 on the same input, as in a race: {difference}",
+                difference and f"call {number} differs from call 1 on the same input, as in a race\n{difference}",
             )
 
     def _call_on_poison(self, inputs: InputSet, *, poison: bool) -> list[Array]:
@@ -140,7 +144,7 @@ class Examination:
 
     def _poison(self, outputs: Tensors) -> str | None:
         """Fill the outputs with the sentinel, or say why that cannot be done."""
-        inputs = [tensors.address(tensor) for tensor in self._first.device]
+        inputs = [tensors.address(tensor) for tensor in (*self._first.device, *self._second.device)]
         if any(tensors.address(output) in inputs for output in outputs):
             return "the output is a view of an input"
         for output in outputs:
@@ -196,15 +200,16 @@ class Examination:
     def _judge_second_input(self) -> None:
         expected = Expectation.of(self._trial, self._second.values)
         comparisons = expected.compare(self._second_results)
-        if not all(comparisons):
-            self._judge_values("second_input", self._second_results, expected, self._second, self._second_cause())
-        elif all(map(_same_bits, self._second_results, self.results)):
+        if all(comparisons) and all(map(_same_bits, self._second_results, self.results)):
             self._card.skip(["second_input"], "both sets of inputs have the same result, so a stale one would not show")
-        else:
-            self._card.judge("second_input", None)
+            return
+        cause = "" if all(comparisons) else self._second_cause()
+        self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
 
     def _second_cause(self) -> str:
         """Try the model on the first set's values, for every input and then for each in turn."""
+        if self._card.failed:
+            return ""
         cure = "a cached program has probably kept the buffer's address"
         if all(map(_same_bits, self._second_results, self.results)):
             return f"the result is that of the first inputs: {cure}\n"
@@ -213,28 +218,36 @@ class Examination:
             mixed[position] = self._first.values[position]
             if all(Expectation.of(self._trial, mixed).compare(self._second_results)):
                 return f"input {position} was still read from the first call's tensor: {cure}\n"
-        if not self._card.failed and any((values < 0).all() for values in self._second.values):
+        if any((values < 0).all() for values in self._second.values):
             return "wrong only for the all-negative input, as when zero padding leaks into the result\n"
-        return "with other input values: "
+        return "right for the first inputs, but not for the second\n"
 
     def _judge_replay(self, replay: Callable[[], float], calls: list[Tensors], name: str, *, new_input: bool) -> None:
         refusals = [self._poison(outputs) for outputs in calls]
         replay()
-        eager, inputs = (self._second_results, self._second) if new_input else (self.results, self._first)
+        eager, inputs = (self.results, self._first) if new_input else (self._second_results, self._second)
         for number, outputs in enumerate(calls, 1):
             results = read_all(outputs)
             problem = self._difference(results, eager, inputs)
             if problem and not any(refusals) and (unwritten := self._unwritten(results)):
                 problem = f"the replay did not write its output: {unwritten}"
-            elif problem and new_input and all(map(_same_bits, results, self.results)):
+            elif problem and new_input and all(map(_same_bits, results, self._second_results)):
                 problem = "the result is that of the old input: the trace has baked its input in"
             self._card.judge("trace_equal", problem and f"call {number} of {name} differs from eager: {problem}")
 
     def _judge_values(
-        self, check: str, results: list[Array], expected: Expectation, inputs: InputSet, preface: str = ""
-    ) -> list[Comparison]:
-        comparisons = expected.compare(results)
-        self._card.judge(check, None)
+        self,
+        check: str,
+        comparisons: list[Comparison],
+        results: list[Array],
+        expected: Expectation,
+        inputs: InputSet,
+        preface: str = "",
+    ) -> None:
+        if expected.would_pass_zeros():
+            self._card.skip([check], "the bound is wider than the values themselves: zeros would be within it")
+        else:
+            self._card.judge(check, None)
         for position, comparison in enumerate(comparisons):
             if not comparison:
                 self._card.judge(check, f"{preface}{_output(position, results)}{comparison}")
@@ -245,7 +258,6 @@ class Examination:
                     expected.rtol,
                     inputs.values,
                 )
-        return comparisons
 
     def _difference(self, results: Sequence[Array], earlier: Sequence[Array], inputs: InputSet) -> str | None:
         for position, (got, wanted) in enumerate(zip(results, earlier, strict=True)):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -50,6 +52,12 @@ class Probe:
             self._run(options, output)
         except UserError as error:
             output.trouble = str(error)
+        except BrokenPipeError:  # as in `probe | head -1`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            output.trouble = "stopped, because nothing reads its output any more"
+        except Exception as error:
+            traceback.print_exc()
+            output.trouble = f"stopped by {type(error).__name__}, outside any case"
         except KeyboardInterrupt:
             output.trouble = "interrupted"
             output.finish()

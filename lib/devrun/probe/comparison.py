@@ -113,6 +113,6 @@ def _checked_tolerance(rtol: float, atol: Any, shape: tuple[int, ...]) -> Array:
         spread = np.broadcast_to(allowed, shape)
     except ValueError:
         raise ValueError(f"atol has the shape {allowed.shape}, which does not broadcast to {shape}") from None
-    if not (rtol >= 0 and allowed.min() >= 0):
-        raise ValueError(f"a tolerance cannot be negative or NaN: rtol is {rtol}, the least atol {allowed.min()}")
+    if not (0 <= rtol < math.inf and allowed.min() >= 0):
+        raise ValueError(f"not a usable tolerance: rtol is {rtol}, the least atol {allowed.min()}")
     return spread if allowed.ndim else allowed.astype(np.float64)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from devrun.probe.pieces import TILE, Array, Operand, Piece
 _SAMPLES_PER_PIECE = 64
 _LISTED = 6
 _FEWEST_FOR_A_PATTERN = 8
+_FEWEST_FOR_STATISTICS = 32
 
 
 class _Worst(NamedTuple):
@@ -35,38 +36,45 @@ class Diagnosis:
         self._worst = _Worst(-1, 0, 0, 0, 0)
         self._samples: list[Array] = []
         self._zeros = self._nans = self._infinities = 0
-        self._largest_bound = 0.0
         self.count = 0
 
     def add(self, piece: Piece, wrong: Array, bound: Array) -> None:
         """`piece.error` holds absolute errors by now."""
         places = np.flatnonzero(wrong)
-        bounds = np.broadcast_to(bound, wrong.shape)[places]
-        got = piece.actual[places]
         self.count += places.size
-        self._zeros += int(np.count_nonzero(got == 0))
-        self._nans += int(np.count_nonzero(np.isnan(got)))
-        self._infinities += int(np.count_nonzero(np.isinf(got)))
-        self._largest_bound = max(self._largest_bound, float(bounds.max()))
-        self._locate(places + piece.start)
+        self._zeros += int(np.count_nonzero(wrong & (piece.actual == 0)))
+        self._locate(piece.start, wrong)
 
-        excess = piece.error[places] - np.where(np.isfinite(bounds), bounds, 0)
+        bound = np.broadcast_to(bound, wrong.shape)
+        excess = piece.error - bound
         at = int(excess.argmax())
+        if not np.isfinite(excess[at]):
+            excess = np.where(np.isinf(piece.error), np.inf, np.where(wrong, excess, -1))
+            at = int(excess.argmax())
+            self._nans += int(np.count_nonzero(wrong & np.isnan(piece.actual)))
+            self._infinities += int(np.count_nonzero(wrong & np.isinf(piece.actual)))
         if excess[at] > self._worst.excess:
-            place = places[at]
-            wanted = piece.expected[place].item()
-            self._worst = _Worst(excess[at], piece.start + int(place), got[at].item(), wanted, float(bounds[at]))
-        some = slice(None, None, -(-places.size // _SAMPLES_PER_PIECE))
-        self._samples.append(np.array([got[some], piece.expected[places[some]], bounds[some]], np.float64))
+            got, wanted = piece.actual[at].item(), piece.expected[at].item()
+            self._worst = _Worst(excess[at], piece.start + at, got, wanted, float(bound[at]))
+        some = places[:: -(-places.size // _SAMPLES_PER_PIECE) | 1]  # an odd step visits every column
+        self._samples.append(np.array([piece.actual[some], piece.expected[some], bound[some]], np.float64))
 
-    def _locate(self, positions: Array) -> None:
-        lines = positions // self._width
-        columns = positions - lines * self._width
-        planes = lines // self._height
-        tile_rows = planes * self._tiles.shape[1] + (lines - planes * self._height) // TILE
-        self._rows.reshape(-1)[lines] = True
-        self._columns[columns] = True
-        self._tiles.reshape(-1)[tile_rows * self._tiles.shape[2] + columns // TILE] = True
+    def _locate(self, start: int, wrong: Array) -> None:
+        """A piece is at most three rectangles: the end of one row, whole rows, and the start of another."""
+        while wrong.size:
+            line, column = divmod(start, self._width)
+            width = min(self._width - column, wrong.size)
+            height = wrong.size // width if width == self._width else 1
+            block = wrong[: height * width].reshape(height, width)
+            start, wrong = start + block.size, wrong[block.size :]
+
+            first_tile = column // TILE
+            cuts = np.arange(first_tile * TILE - column, width, TILE).clip(min=0)
+            lines, tile_columns = np.nonzero(np.logical_or.reduceat(block, cuts, axis=1))
+            planes, rows = np.divmod(line + lines, self._height)
+            self._tiles[planes, rows // TILE, first_tile + tile_columns] = True
+            self._rows[planes, rows] = True
+            self._columns[column : column + width] |= block.any(axis=0)
 
     def text(self) -> str:
         size, worst = self._actual.data.size, self._worst
@@ -84,7 +92,7 @@ class Diagnosis:
 
     def _where(self) -> str:
         places = []
-        planes = self._rows.any(axis=1).reshape(self._planes)
+        planes = np.reshape(self._rows.any(axis=1), self._planes)
         for axis in range(planes.ndim):
             along = planes.any(axis=tuple(other for other in range(planes.ndim) if other != axis))
             places.append(_some(f"dimension {axis} at", along))
@@ -113,21 +121,21 @@ class Diagnosis:
         samples = np.concatenate(self._samples, axis=1)
         samples = samples[:, np.isfinite(samples).all(axis=0)]
         if not looks and samples.shape[1] >= _FEWEST_FOR_A_PATTERN:
-            looks += filter(None, [self._moved_tiles() or _pattern(*samples)])
+            looks += filter(None, [self._moved_tiles(samples[2].max()) or _pattern(*samples)])
         return looks
 
-    def _moved_tiles(self) -> str | None:
+    def _moved_tiles(self, bound: float) -> str | None:
         moves = []
         for tile in np.flatnonzero(self._tiles)[:_LISTED]:
-            if (origin := self._origin(tile)) is not None:
+            if (origin := self._origin(tile, bound)) is not None:
                 moves.append(f"{self._tile_name(tile)} holds what belongs in {self._tile_name(origin)}")
         return f"moved tiles: {', '.join(moves)}" if moves else None
 
-    def _origin(self, tile: int) -> int | None:
+    def _origin(self, tile: int, bound: float) -> int | None:
         """The other tile whose expected values this one holds."""
         found = self._tile(self._actual, tile)
         # The bounds of the tile's origin are not known here, so allow for them generously.
-        slack = 4 * self._largest_bound
+        slack = 4 * bound
         if found.size < _FEWEST_FOR_A_PATTERN or not np.ptp(found) > 8 * slack:
             return None
         corners = self._expected.numbers(np.atleast_2d(self._expected.data)[..., ::TILE, ::TILE])
@@ -141,7 +149,7 @@ class Diagnosis:
     def _tile(self, operand: Operand, tile: int) -> Array:
         *plane, row, column = self._tile_index(tile)
         rows, columns = slice(row * TILE, (row + 1) * TILE), slice(column * TILE, (column + 1) * TILE)
-        return operand.numbers(np.atleast_2d(operand.data)[(*plane, rows, columns)]).astype(np.float64)
+        return operand.numbers(np.atleast_2d(operand.data)[tuple(plane)][rows, columns]).astype(np.float64)
 
 
 def _pattern(got: Array, wanted: Array, bound: Array) -> str | None:
@@ -166,10 +174,17 @@ def _pattern(got: Array, wanted: Array, bound: Array) -> str | None:
                 return words
     if np.all(np.abs(got - wanted) <= 4 * bound + np.abs(wanted) / 64):
         return "lost precision (rounding, math fidelity, or a narrower format on the way)"
-    return None
+    if got.size < _FEWEST_FOR_STATISTICS or np.ptp(wanted) == 0:
+        return None
+    if (got < wanted).all() or (got > wanted).all():
+        return f"always too {'low' if got[0] < wanted[0] else 'high'}, as when terms are missing or extra"
+    correlation = np.corrcoef(got, wanted)[0, 1]
+    if abs(correlation) < 3 / math.sqrt(got.size):
+        return "unrelated values, as from another address, format or layout"
+    return f"related values (correlation {correlation:.3g}), as from other positions or weights"
 
 
-def _some(name: str, flags: Array) -> str | None:
+def _some(name: str, flags: Any) -> str | None:
     """Which of them are set, as ranges. None if all are."""
     if flags.all():
         return None

@@ -18,13 +18,18 @@ _FAR = 4
 _SIDE = 1024
 """The picture is about this many pixels each way, or more if tiles would be smaller than `_SMALLEST_TILE`."""
 _SMALLEST_TILE = 4
+_MOST_PADDED = 1 << 26
 
 
 def error_map(actual: Array, expected: Array, atol: Array, rtol: float) -> bytes:
     """The last two dimensions are drawn as rows and columns, one plane under another. A long, thin picture is cut
     into strips, which are laid side by side if it is tall and one under another if it is wide."""
     levels = _levels(actual, expected, atol, rtol)
-    *_, height, width = levels.shape
+    *planes, height, width = levels.shape
+    if math.prod(planes) * (height + TILE) * (width + TILE) > max(_MOST_PADDED, 4 * levels.size):
+        # Millions of tiny planes would be gigabytes of padding, so the elements are drawn in plain order.
+        levels = np.pad(levels.reshape(-1), (0, -levels.size % _SIDE)).reshape(-1, _SIDE)
+        height, width = levels.shape
     padding = [(0, 0), (0, -height % TILE), (0, -width % TILE)]
     levels = np.pad(levels.reshape(-1, height, width), padding, constant_values=_PADDING)
     levels = levels.reshape(-1, levels.shape[-1])

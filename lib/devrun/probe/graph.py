@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import ttnn
+
 Node = dict[str, Any]
 _READS_A_PART = ("Slice", "Embedding", "Gather")
 
@@ -19,8 +21,6 @@ class Footprint(NamedTuple):
 
 def footprint(device: Any, function: Callable[..., Any], *arguments: Any) -> Footprint:
     """Call `function` once and count. Needs the `footprint` ability, and empties the program cache."""
-    import ttnn
-
     device.clear_program_cache()  # the capture sees the circular buffers of new programs only
     ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NORMAL)
     try:

@@ -84,6 +84,16 @@ class Expectation:
             return None
         return f"the output has the shape {' and '.join(map(str, found))}, the model {' and '.join(map(str, wanted))}"
 
+    def would_pass_zeros(self) -> bool:
+        """Whether the bound is so wide that an output left empty would be within it."""
+        for values, bound in zip(self.values, self.bounds, strict=True):
+            bound = np.broadcast_to(bound, values.shape)
+            # The first few elements nearly always settle it.
+            parts = (slice(1024), slice(None))
+            if all((np.abs(values.flat[p]) * (1 - self.rtol) <= bound.flat[p]).all() for p in parts) and values.any():
+                return True
+        return False
+
     def compare(self, actual: Sequence[Array]) -> list[Comparison]:
         return [
             compare(got, wanted, rtol=self.rtol, atol=bound)

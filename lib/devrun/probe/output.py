@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import textwrap
@@ -21,6 +22,8 @@ class Output:
         self.rows: list[Row] = []
         self.trouble: str | None = None
         """What went wrong outside the cases, or stopped them."""
+        if json_path and json_path.exists() and not json_path.is_file():
+            raise UserError(f"--json {json_path}: not a regular file; the rows are also on stdout")
         self._write_json()
 
     def publish(self, row: Row) -> None:
@@ -28,9 +31,11 @@ class Output:
         events.send(events.CaseEnded(row))
         self._write_json()
         print(rows.dumps(row), flush=True)
-        for check, result in row["checks"].items():
-            if result["status"] == CheckStatus.FAIL:
-                self.note(f"{row['case']} failed {check}:\n{textwrap.indent(result['reason'], '    ')}")
+        if failed := [check for check, result in row["checks"].items() if result["status"] == CheckStatus.FAIL]:
+            # The first is nearest to the cause. The row has the others' reasons.
+            others = f" (and {', '.join(failed[1:])})" if failed[1:] else ""
+            reason = textwrap.indent(row["checks"][failed[0]]["reason"], "    ")
+            self.note(f"{row['case']} failed {failed[0]}{others}:\n{reason}")
         for kind, path in row.get("artifacts", {}).items():
             self.note(f"{row['case']} kept its {kind.replace('_', ' ')} in {path}")
 
@@ -69,3 +74,12 @@ class Output:
                 replace_text(self._json_path.resolve(), f"[\n{text}\n]\n" if text else "[]\n")
             except OSError as error:
                 raise UserError(f"--json {self._json_path}: cannot write it: {error.strerror}") from None
+
+
+def send_native_output_to_stderr() -> None:
+    """The runtime logs to stdout, from its own threads and until the process is gone: inside rows, and after the last
+    word. What Python prints stays on stdout."""
+    if (original := sys.__stdout__) and original is sys.stdout:
+        original.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=original.encoding, errors=original.errors)
+        os.dup2(2, 1)

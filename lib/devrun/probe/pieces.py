@@ -53,7 +53,7 @@ def pieces(actual: Operand, expected: Operand, atol: Array) -> Iterator[Piece]:
     """Runs of elements in row-major order."""
     # float64 would call 2**53 and 2**53 + 1 equal.
     wide = any(side.data.dtype.kind in "iu" and side.data.itemsize == 8 for side in (actual, expected))
-    buffer = np.empty(_PIECE, np.longdouble if wide else np.float64)
+    buffer: Array = np.empty(_PIECE, np.longdouble if wide else np.float64)
     arrays = [actual.data, expected.data, *([atol] if atol.ndim else [])]
     start = 0
     for parts in np.nditer(arrays, ["external_loop", "buffered"], order="C", buffersize=_PIECE):

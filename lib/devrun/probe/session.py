@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib.metadata
 import platform
 import sys
@@ -20,7 +21,7 @@ from devrun.probe.cases import parameters
 from devrun.probe.checks import MODEL_STEP
 from devrun.probe.declaration import Case, Trial
 from devrun.probe.device import Device
-from devrun.probe.output import Output
+from devrun.probe.output import Output, send_native_output_to_stderr
 from devrun.probe.scorecard import Scorecard
 from devrun.probe.target import Target, watcher_is_on
 from devrun.probe.waits import WAITS
@@ -38,6 +39,8 @@ class Session:
         self._board: str | None = None
 
     def run(self, cases: Mapping[str, Case], device_options: Mapping[str, Any]) -> None:
+        if self._target is not Target.EMU:
+            send_native_output_to_stderr()
         events.send(events.ProbeStarted(self._probe, self._options.seed, _versions(self._target)))
         for name in cases:
             events.send(events.CasePlanned(name))
@@ -84,12 +87,15 @@ class Session:
         trial = self._setup(device.handle, case)
         if not isinstance(trial, Trial):
             raise TypeError(f"the set-up returns a Trial, not {type(trial).__name__}")
+        release = trial.release or (lambda: None)
         try:
             CaseRun(device, name, trial, card, self._options).run(self._store)
-            card.start("release")
-        finally:
-            if trial.release:
-                trial.release()
+        except Exception:
+            with contextlib.suppress(Exception):  # the first error is the one to report
+                release()
+            raise
+        card.start("release")
+        release()
 
     def _is_device_error(self, error: BaseException, step: str) -> bool:
         """ttnn raises RuntimeError for a dead device and a refused call alike, so only a mock chip goes on."""
