@@ -131,7 +131,10 @@ def resolve(args: argparse.Namespace) -> Settings:
         elif text := os.environ.get(variable):
             source = variable
         elif name in table:
-            source, text = f"{project}: [tool.devrun] {name}", _project_text(name, table[name], project.parent)
+            source = f"{project}: [tool.devrun] {name}"
+            if option.metavar in ("LINE", "PATH", "DIR") and not isinstance(table[name], str):
+                raise UserError(f"{source}: must be a string")
+            text = _project_text(name, table[name], project.parent)
         else:
             continue
         try:

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from devrun import terminal
 from devrun.cli.parser import Parser
-from devrun.errors import OWN_ERROR_STATUS, UserError
+from devrun.errors import OWN_ERROR_STATUS, UserError, did_you_mean
 from devrun.supervise.loop import Interrupted
 
 COMMANDS = {
@@ -47,18 +47,20 @@ def _pick_command(words: list[str]) -> tuple[str, list[str]]:
         if word == "--":
             break
         before = words[index - 1] if index else ""
-        is_value = before.startswith("-") and "=" not in before and before not in ("--watcher", "--json")
-        if word in COMMANDS and not is_value:
+        is_value = before == "-t" or (before.startswith("--") and "=" not in before)
+        if word in COMMANDS and (not is_value or before in ("--watcher", "--json")):
             return word, words[index + 1 :] + words[:index]
         if not word.startswith("-") and not is_value:
-            break
+            hint = f"to run a program, write devrun -- {word} ..."
+            raise UserError(f"'{word}' is not a devrun command; {did_you_mean(word, COMMANDS)} ({hint})")
     return "run", words
 
 
 def main(words: list[str]) -> int:
-    name, arguments = _pick_command(words)
-    module = load(name)
+    module = None
     try:
+        name, arguments = _pick_command(words)
+        module = load(name)
         if name == "run":
             return int(module.run(module.parse(parser_for(name), arguments)))
         return int(module.run(parser_for(name).parse(arguments)))

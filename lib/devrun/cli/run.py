@@ -7,7 +7,6 @@ import argparse
 from devrun import __version__, settings
 from devrun.cli.main import COMMANDS
 from devrun.cli.parser import Parser
-from devrun.errors import did_you_mean
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +23,6 @@ def parse(parser: Parser, words: list[str]) -> argparse.Namespace:
     names = parser.add_argument_group("commands")
     for name, summary in COMMANDS.items():
         names.add_argument(name, nargs="?", help=summary)
-    stray = own[0] if own and not own[0].startswith("-") else getattr(parser.parse(own), next(iter(COMMANDS)))
-    if stray:
-        parser.error(f"'{stray}' is not a devrun command; {did_you_mean(stray, COMMANDS)} (to run it: devrun -- ...)")
     args = parser.parse(own)
     if not command:
         parser.error("nothing to run; write devrun [OPTIONS] -- COMMAND...")

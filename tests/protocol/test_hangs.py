@@ -1,0 +1,270 @@
+"""The three proofs of a hang, and everything that looks like one and is not."""
+
+import ctypes
+import os
+import signal
+import time
+
+import pytest
+
+from support import ROOT, alive, devrun, finish, last_record, last_rows, runtime, start, wait_until
+from support.scripts import await_ready, processes_in, python, read_until
+
+STALL_S = 0.5
+LONG_S = 3 * STALL_S
+IMPORTS = f"""
+sys.path.append({str(ROOT / "tests/support")!r})
+import runtime
+from devrun.wire import debugging, events
+debugging.allow_inspection()
+"""
+HOOK = 'os.system(os.environ["TT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE"])'
+CORE = "Device 0 worker core(x= 2,y= 1) virtual(x=20,y=19)"
+ASSERT = f"""
+runtime.say("Watcher stopped the device due to tripped assert, see watcher log for more details")
+runtime.say("{CORE}: NCRISC tripped an assert on line 9. Current kernel: kernels/reader.cpp.")
+"""
+OVERFLOW = """
+where = "Device 0 Core 20-19: NCRISC"
+runtime.say(f"Watcher detected stack overflow on {where}! Kernel k.cpp uses (at least) all of the stack.")
+"""
+
+
+def begin(tmp_path, source, *options, **popen):
+    (tmp_path / "job.py").write_text(python(IMPORTS + source)[-1])
+    return start("--stall", STALL_S, "-t", 100, *options, "--", "python", "job.py", cwd=tmp_path, **popen)
+
+
+def run(tmp_path, source, *options, **popen):
+    result = finish(begin(tmp_path, source, *options, **popen))
+    assert processes_in(tmp_path) == []
+    return result, last_record(tmp_path)
+
+
+def where(finding):
+    return [finding[key] for key in ("kind", "device", "core", "risc", "waypoint", "kernel")]
+
+
+def line_of(tmp_path, text):
+    return 1 + (tmp_path / "job.py").read_text().splitlines().index(text)
+
+
+def test_a_core_that_stands_still_is_a_hang_though_the_watcher_keeps_printing(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels/reader.cpp").write_text("void kernel_main() {}\n")
+    result, record = run(tmp_path, "runtime.watch(runtime.stuck)\ntime.sleep(999)")
+    assert (result.returncode, record["verdict"], record["watcher"]) == (124, "hang", True)
+    assert where(record["findings"][0]) == ["hang", 0, [2, 1], "ncrisc", "CRBW", "kernels/reader.cpp"]
+    assert record["python_line"].endswith(f"job.py:{line_of(tmp_path, 'time.sleep(999)')} in <module>")
+    for words in ("ncrisc", "CRBW", "reader.cpp", "job.py:", "logs/runs/", "reproduce"):
+        assert words.lower() in result.stderr.lower()
+    evidence = tmp_path / "logs/latest/evidence"
+    assert "CRBW" in (evidence / "watcher.log").read_text()
+    assert "job.py" in (evidence / "processes.txt").read_text()
+    assert "sleep" in (evidence / "stacks.txt").read_text()
+    assert (evidence / "kernels/reader.cpp").read_text() == "void kernel_main() {}\n"
+
+
+@pytest.mark.parametrize(
+    "watch",
+    ["announce=False", "path='elsewhere/watcher.log'", "path=os.chdir('logs') or 'relative/watcher.log'"],
+    ids=["never announced", "announced elsewhere", "announced from another folder"],
+)
+def test_the_watcher_log_is_found(tmp_path, watch):
+    assert run(tmp_path, f"runtime.watch(runtime.stuck, {watch})\nforever()")[1]["verdict"] == "hang"
+
+
+def test_the_dispatch_timeout_is_a_hang_and_its_hook_keeps_the_process_alive_for_evidence(tmp_path):
+    result, record = run(tmp_path, f"print(os.environ['TT_METAL_OPERATION_TIMEOUT_SECONDS'])\n{HOOK}\nprint('on')")
+    assert (result.returncode, result.stdout, record["verdict"]) == (124, "0.5\n", "hang")
+    assert record["python_line"].endswith(f"job.py:{line_of(tmp_path, HOOK)} in <module>")
+    assert record["reset_advised"]
+
+
+def test_a_dispatch_timeout_that_the_script_caught_is_still_a_hang(tmp_path):
+    message = "TIMEOUT: device timeout, potential hang detected, the device is unrecoverable"
+    result, record = run(tmp_path, f"print('caught: {message}')")
+    assert (result.returncode, record["verdict"]) == (124, "hang")
+
+
+def test_the_hook_returns_at_once_when_devrun_is_gone(tmp_path):
+    result, _ = run(tmp_path, f"os.environ['DEVRUN_EVENTS'] = 'gone'\nsys.exit({HOOK})")
+    assert result.returncode == 0
+
+
+def test_a_long_device_wait_is_a_hang_and_its_case_gets_a_row(tmp_path):
+    source = """
+events.send(events.ProbeStarted("p", 5, {}))
+events.send(events.CaseStarted("first", {}))
+events.send(events.CaseEnded({"probe": "p", "case": "first", "status": "pass"}))
+events.send(events.CaseStarted("second", {"c": 32}))
+events.send(events.StepStarted("trace"))
+with events.device_wait("replay"):
+    forever()
+"""
+    result, record = run(tmp_path, source)
+    assert (record["verdict"], record["case"], record["step"]) == ("hang", "second", "trace")
+    assert [(row["case"], row["status"], row.get("c")) for row in last_rows(tmp_path)] == [
+        ("first", "pass", None),
+        ("second", "hang", 32),
+    ]
+    assert "python job.py --case second --seed 5" in result.stderr
+
+
+def test_a_hung_process_that_may_not_be_traced_still_gives_its_python_line(tmp_path):
+    process = begin(tmp_path, "ready()\ninput()\nevents.send(events.DispatchTimedOut())\ntime.sleep(999)", stdin=-1)
+    [pid] = await_ready(process)
+    # Only one tracer is allowed, so py-spy fails as it would under a strict ptrace policy.
+    assert ctypes.CDLL(None).ptrace(0x4206, pid, 0, 0) == 0
+    process.stdin.write("\n")
+    process.stdin.flush()
+    while os.WIFSTOPPED(status := os.waitpid(pid, 0x40000000)[1]):
+        ctypes.CDLL(None).ptrace(7, pid, 0, os.WSTOPSIG(status))
+    assert finish(process).returncode == 124
+    assert last_record(tmp_path)["python_line"].endswith(f"job.py:{line_of(tmp_path, 'time.sleep(999)')} in <module>")
+
+
+HEALTHY = {
+    "silence": f"time.sleep({LONG_S})",
+    "a long silent compile": f"""
+os.symlink("/bin/sleep", "riscv-tt-elf-g++")
+with events.device_wait("first call"):
+    os.system("./riscv-tt-elf-g++ {LONG_S}")
+""",
+    "many short compiles": f"""
+with events.device_wait("first call"):
+    for _ in range(30):
+        os.system("true")
+        time.sleep({LONG_S / 30})
+""",
+    "a long run of short waits": f"""
+for _ in range(30):
+    with events.device_wait("call"):
+        time.sleep({LONG_S / 30})
+""",
+    "a long run of short operations in one wait": f"""
+runtime.watch(runtime.short_operations)
+with events.device_wait("synchronize"):
+    time.sleep({LONG_S})
+""",
+    "idle dispatch and fabric kernels": f"runtime.watch(runtime.idle)\ntime.sleep({LONG_S})",
+    "a preloaded program": f"runtime.watch(runtime.preloaded)\ntime.sleep({LONG_S})",
+    "a wait for the driver's lock": f"""
+with events.device_wait("open"):
+    runtime.say("Waiting for lock 'CHIP_IN_USE_0_PCIe' which is currently held by thread TID: 1, PID: 1")
+    time.sleep({LONG_S})
+""",
+    "a helper that died while waiting": f"""
+if os.fork() == 0:
+    os._exit(events.send(events.WaitStarted("read", 1)))
+time.sleep({LONG_S})
+""",
+}
+
+
+@pytest.mark.parametrize("source", HEALTHY.values(), ids=HEALTHY)
+def test_is_not_a_hang(tmp_path, source):
+    result, record = run(tmp_path, source)
+    assert (result.returncode, record["verdict"], record["findings"]) == (0, "pass", [])
+
+
+@pytest.mark.parametrize(
+    "then", ["pass", "runtime.watch(runtime.idle, 'old.log', mode='a')"], ids=["as is", "appended"]
+)
+def test_yesterdays_watcher_log_is_not_a_hang(tmp_path, then):
+    (tmp_path / "old.log").write_text("".join(runtime.dump(number, runtime.stuck(0)) for number in range(1, 99)))
+    os.utime(tmp_path / "old.log", (0, time.time() - 86400))
+    source = f"runtime.say('Watcher log file: ' + os.path.abspath('old.log'))\n{then}\ntime.sleep({LONG_S})"
+    assert run(tmp_path, source)[1]["verdict"] == "pass"
+
+
+def test_a_breakpoint_inside_a_device_wait_is_not_a_hang(tmp_path):
+    process = begin(tmp_path, "with events.device_wait('call'):\n    breakpoint()\n    pass", stdin=-1)
+    read_until(process.stdout, "job.py")
+    time.sleep(LONG_S)
+    assert finish(process, "c\n").returncode == 0
+
+
+@pytest.mark.parametrize("hold", ["traced", "stopped"])
+def test_a_native_debugger_is_not_a_hang(tmp_path, hold):
+    process = begin(tmp_path, "with events.device_wait('call'):\n    ready()\n    input()", "--stall", 1, stdin=-1)
+    [pid] = await_ready(process)
+    if hold == "traced":
+        assert ctypes.CDLL(None).ptrace(16, pid, 0, 0) == 0
+        os.waitpid(pid, 0x40000000)
+    else:
+        os.kill(pid, signal.SIGSTOP)
+    time.sleep(2.5)
+    ctypes.CDLL(None).ptrace(17, pid, 0, 0)
+    os.kill(pid, signal.SIGCONT)
+    assert finish(process, "\n").returncode == 0
+
+
+def test_a_slow_reader_of_the_output_is_not_a_hang(tmp_path):
+    process = begin(tmp_path, "ready()\nwith events.device_wait('call'):\n    print('x' * 9_000_000)")
+    await_ready(process)
+    time.sleep(LONG_S)
+    assert finish(process).returncode == 0
+
+
+def test_a_fault_outranks_the_abort_that_follows_it(tmp_path):
+    result, record = run(tmp_path, ASSERT + "os.abort()")
+    assert (result.returncode, record["verdict"], record["reset_advised"]) == (134, "fault", True)
+    assert where(record["findings"][0])[:4] == ["assert", 0, [2, 1], "ncrisc"]
+    assert record["python_line"].endswith(f"job.py:{line_of(tmp_path, 'os.abort()')} in <module>")
+
+
+def test_a_command_that_outlives_its_stopped_device_is_ended(tmp_path):
+    result, record = run(tmp_path, ASSERT + "forever()")
+    assert (result.returncode, record["verdict"]) == (143, "fault")
+
+
+def test_a_stack_overflow_is_a_fault_though_the_command_exits_0(tmp_path):
+    result, record = run(tmp_path, OVERFLOW + "time.sleep(0.3)\nprint('went on')")
+    assert (result.returncode, record["verdict"], record["findings"][0]["kind"]) == (1, "fault", "stack_overflow")
+    assert "went on" in result.stdout
+
+
+def test_a_stack_overflow_that_only_the_watcher_log_shows_is_a_fault(tmp_path):
+    summary = "Stack usage summary:\\n\\tNCRISC highest stack usage: 0 bytes free, on core 20-19, running kernel k.cpp"
+    source = f"""
+folder = os.environ["TT_METAL_LOGS_PATH"] + "/generated/watcher"
+os.makedirs(folder)
+open(folder + "/watcher.log", "w").write(runtime.dump(1, runtime.idle(0), "{summary} (OVERFLOW)\\n"))
+"""
+    result, record = run(tmp_path, source)
+    assert (result.returncode, record["verdict"], record["findings"][0]["kind"]) == (1, "fault", "stack_overflow")
+
+
+def test_hold_keeps_the_hung_process_until_ctrl_c(tmp_path):
+    process = begin(tmp_path, f"ready()\n{HOOK}", "--hold", "1h")
+    [pid] = await_ready(process)
+    assert str(pid) in read_until(process.stderr, "holding")
+    assert alive(pid)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).returncode == 124
+    wait_until(lambda: not alive(pid))
+
+
+HANGING_TESTS = f"""
+import sys, time
+{IMPORTS}
+def test_fine(): pass
+def test_hangs():
+    runtime.watch(runtime.stuck)
+    time.sleep(999)
+def test_next():
+    time.sleep(999)
+"""
+
+
+@pytest.mark.parametrize(
+    "options", [["-p", "no:timeout"], ["--timeout=60"], ["--timeout=1.5"]], ids=["alone", "with", "moved on by"]
+)
+def test_the_hung_test_is_named_with_or_without_pytest_timeout(tmp_path, options):
+    (tmp_path / "test_job.py").write_text(
+        HANGING_TESTS + "test_next = __import__('pytest').mark.timeout(99)(test_next)"
+    )
+    result = devrun("--stall", 2.5 if "1.5" in options[0] else STALL_S, "--", "pytest", *options, cwd=tmp_path)
+    assert (result.returncode, last_record(tmp_path)["case"]) == (124, "test_job.py::test_hangs")
+    assert "test_job.py::test_hangs" in result.stderr

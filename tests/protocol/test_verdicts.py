@@ -1,0 +1,155 @@
+"""Why a run ended is kept apart from how its command exited."""
+
+import json
+import resource
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from devrun.errors import UserError
+from devrun.protocol.progress import PrintedRows
+from devrun.results.folder import read_record
+from devrun.results.provenance import without_secrets
+from support import devrun, finish, last_record, last_rows, start, wait_until
+from support.scripts import await_ready, processes_in, python
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict", "status", "words"),
+    [
+        (["true"], "pass", 0, "pass"),
+        (["sh", "-c", "exit 3"], "fail", 3, "status 3"),
+        (["sh", "-c", "exit 124"], "fail", 124, "status 124"),
+        (["sh", "-c", "exit 125"], "fail", 125, "status 125"),
+        (["sh", "-c", "kill -SEGV $$"], "crash", 139, "SIGSEGV"),
+        (["no-such-program"], "fail", 127, "could not start no-such-program"),
+        (["/etc/passwd"], "fail", 126, "Permission denied"),
+    ],
+)
+def test_verdict_and_exit_status(tmp_path, command, verdict, status, words):
+    result = devrun("-t", 0, "--", *command, cwd=tmp_path)
+    record = last_record(tmp_path)
+    assert (record["verdict"], record["exit_code"], result.returncode) == (verdict, status, status)
+    assert words in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_timeout_stays_one_when_the_command_answers_term_with_success(tmp_path):
+    result = devrun("-t", 0.3, "--", "sh", "-c", "trap 'exit 0' TERM; sleep 99 & wait", cwd=tmp_path)
+    assert (result.returncode, last_record(tmp_path)["verdict"]) == (124, "timeout")
+
+
+def test_slow_clean_up_after_a_pass_does_not_become_a_timeout(tmp_path):
+    script = "trap '' TERM; sleep 99 &"
+    assert devrun("-t", 1.5, "--grace", 2, "--", "sh", "-c", script, cwd=tmp_path).returncode == 0
+
+
+def test_the_first_and_last_lines_say_that_it_was_the_emulation(tmp_path):
+    for command in ("true", "false"):
+        first, *_, last = devrun("--", command, cwd=tmp_path).stderr.splitlines()
+        assert "emu" in first
+        assert "emu" in last
+        assert "nothing ran on hardware" in last
+
+
+def test_the_record_says_running_until_the_end(tmp_path):
+    process = start("--", *python("ready(); input()"), cwd=tmp_path, stdin=-1)
+    await_ready(process)
+    assert last_record(tmp_path)["verdict"] == "running"
+    finish(process, "\n")
+    record = read_record(tmp_path / "logs/latest")
+    assert {"schema", "command", "target", "duration_s", "findings", "cards", "load", "versions", "commit"} <= set(
+        record
+    )
+    assert (tmp_path / "logs/latest").readlink().as_posix() == f"runs/{record['id']}"
+
+
+def test_a_record_from_a_newer_devrun_is_refused_by_name(tmp_path):
+    (tmp_path / "run.json").write_text('{"schema": 99}')
+    with pytest.raises(UserError, match=r"run\.json: schema 99 .* upgrade devrun"):
+        read_record(tmp_path)
+
+
+def test_the_run_folder_holds_no_secrets(tmp_path):
+    env = {"HF_TOKEN": "s3cret", "TT_API_KEY": "s3cret", "TT_MIRROR": "https://me:s3cret@host/x", "TT_FLAG": "shown"}
+    command = ["env", "WANDB_API_KEY=s3cret", "sh", "-c", "sleep 99 & sleep 99", "--password", "s3cret"]
+    devrun("-t", 0.3, "--", *command, cwd=tmp_path, env=env)
+    stored = "".join(path.read_text() for path in (tmp_path / "logs/runs").rglob("*") if path.is_file())
+    assert "shown" in stored
+    assert "s3cret" not in stored
+
+
+def test_ordinary_arguments_are_not_taken_for_secrets():
+    command = ["python", "x.py", "--max-tokens", "5", "--case", "keys=3", "TT_METAL_WATCHER=2", "--passes=2"]
+    assert without_secrets(command) == command
+
+
+def test_repeat_stops_at_the_first_bad_run_and_says_which(tmp_path):
+    result = devrun("--repeat", 9, "--", "sh", "-c", "echo >>count; [ $(wc -l <count) -lt 3 ]", cwd=tmp_path)
+    assert result.returncode == 1
+    assert "run 3 of 9: fail" in result.stderr
+    assert len(list((tmp_path / "logs/runs").iterdir())) == 3
+
+
+def test_an_unwritable_log_folder_stops_neither_the_watchdog_nor_the_clean_up(tmp_path):
+    (tmp_path / "logs").write_text("a file")
+    result = devrun("-t", 0.3, "--", "sh", "-c", "echo through; setsid sleep 99 & sleep 99", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (124, "through\n")
+    assert result.stderr.count("cannot write the run folder") == 1
+    assert processes_in(tmp_path) == []
+
+
+def test_a_disk_that_fills_during_the_run_stops_neither_the_watchdog_nor_the_output(tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    script = "head -c 300000 /dev/zero; sleep 99"
+    result = devrun("-t", 1, "--", "sh", "-c", script, cwd=tmp_path, preexec_fn=small_disk)
+    assert (result.returncode, len(result.stdout)) == (124, 300_000)
+    assert last_record(tmp_path)["verdict"] == "timeout"
+
+
+def test_rows_of_any_script_are_on_disk_as_they_are_printed(tmp_path):
+    command = python("""
+        print('{"kind": "a", "ms_kernel": NaN}')
+        print('{"level": "info", "msg": "not a row", "pid": 1}')
+        print('{"ms_on": "stderr"}', file=sys.stderr)
+        ready()
+        input()
+        print('{"case": "unfinished line"}', end="")
+    """)
+    process = start("--", *command, cwd=tmp_path, stdin=-1)
+    await_ready(process)
+    assert wait_until(lambda: last_rows(tmp_path)) == [{"kind": "a", "ms_kernel": None}]
+    finish(process, "\n")
+    assert last_rows(tmp_path)[1:] == [{"case": "unfinished line"}]
+
+
+ROWS = st.fixed_dictionaries({"case": st.text(max_size=8), "ms_x": st.floats(0, 9)})
+DRESSINGS = st.sampled_from(["{}\n", "{}\r\n", "\ufeff{}\n", "\x1b[32m{}\x1b[0m\n", "  {}\n\n", "50%\r{}\n"])
+NOISE = st.sampled_from(["", "text\n", '{"cut": \n', 'log {"case": "x"}\n', "{}\n", "[1]\n", "{" * 9 + "\n"])
+
+
+@given(st.lists(st.tuples(NOISE, DRESSINGS, ROWS), max_size=6), st.integers(1, 200))
+def test_rows_are_found_however_the_output_is_dressed_and_cut(lines, size):
+    data = "".join(noise + dressing.format(json.dumps(row)) for noise, dressing, row in lines).encode()
+    finder = PrintedRows(print)
+    found = [row for start in range(0, len(data), size) for row in finder.feed(data[start : start + size])]
+    assert found + finder.finish() == [row for _, _, row in lines]
+
+
+def test_a_deeply_nested_object_is_no_row_and_no_error():
+    lines = [b'{"case": ' + b"[" * depth + b"]" * depth + b"}\n" for depth in (500, 100_000)]
+    assert PrintedRows(print).feed(b"".join(lines)) == []
+
+
+def test_the_commit_and_the_uncommitted_diff_are_kept(tmp_path):
+    (tmp_path / "kernel.cpp").write_text("old\n")
+    git = "git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm t; git rev-parse HEAD"
+    commit = subprocess.check_output(git, shell=True, cwd=tmp_path, text=True).strip()
+    (tmp_path / "kernel.cpp").write_text("new\n")
+    devrun("--", "sh", "-c", "kill -ABRT $$", cwd=tmp_path)
+    assert last_record(tmp_path)["commit"] == commit
+    assert "+new" in (tmp_path / "logs/latest/evidence/uncommitted.diff").read_text()

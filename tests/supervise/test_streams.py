@@ -1,0 +1,94 @@
+"""stdin, stdout and stderr pass through, apart and unchanged."""
+
+import os
+import random
+import subprocess
+
+import psutil
+
+from devrun.results.output_log import HEAD_BYTES, TAIL_BYTES
+from support import DEVRUN, devrun, finish, last_record, start, wait_until
+from support.scripts import await_ready, python
+
+
+def verdict(folder):
+    return (folder / "logs/latest/run.json").exists() and last_record(folder)["verdict"]
+
+
+def test_any_bytes_pass_from_stdin_to_stdout_unchanged(tmp_path):
+    data = random.Random(0).randbytes(5_000_000)
+    result = devrun("--", "cat", cwd=tmp_path, input=data, text=False)
+    assert result.stdout == data
+    assert (tmp_path / "logs/latest/output.log").read_bytes() == data
+
+
+def test_the_streams_stay_apart_and_devruns_words_go_to_stderr(tmp_path):
+    result = devrun("--", "sh", "-c", "printf out; printf err >&2", cwd=tmp_path)
+    assert result.stdout == "out"
+    assert [line for line in result.stderr.splitlines() if not line.startswith("devrun: ")] == ["err"]
+
+
+def test_a_prompt_without_a_newline_arrives_at_once(tmp_path):
+    process = start("--", *python("input('name? ')"), cwd=tmp_path, stdin=-1)
+    assert process.stdout.read(6) == "name? "
+    assert finish(process, "x\n").returncode == 0
+
+
+def test_a_slow_reader_loses_nothing_and_does_not_keep_the_run_open(tmp_path):
+    process = start("--", "head", "-c", 1_500_000, "/dev/zero", cwd=tmp_path)
+    wait_until(lambda: verdict(tmp_path) == "pass")
+    assert len(finish(process).stdout) == 1_500_000
+
+
+def test_a_reader_that_never_reads_does_not_stop_the_clock_or_fill_the_memory(tmp_path):
+    process = start("-t", 1, "--", "yes", cwd=tmp_path)
+    wait_until(lambda: verdict(tmp_path) == "timeout")
+    assert psutil.Process(process.pid).memory_info().rss < 60e6
+    assert finish(process).returncode == 124
+
+
+def test_a_closed_reader_neither_stops_the_clock_nor_fails_the_command(tmp_path):
+    process = start("--", *python("ready(); input(); print('x' * 5_000_000)"), cwd=tmp_path, stdin=-1)
+    await_ready(process)
+    process.stdout.close()
+    process.stderr.close()
+    process.stdin.write("\n")
+    process.stdin.close()
+    assert process.wait() == 0
+    assert (tmp_path / "logs/latest/output.log").stat().st_size > 5_000_000
+
+
+def test_a_non_blocking_stdout_loses_nothing(tmp_path):
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    process = start("--", "head", "-c", 3_000_000, "/dev/zero", cwd=tmp_path, stdout=write_end)
+    os.close(write_end)
+    with os.fdopen(read_end, "rb") as reader:
+        assert len(reader.read()) == 3_000_000
+    assert finish(process).returncode == 0
+
+
+def test_closed_standard_streams_are_no_error(tmp_path):
+    assert subprocess.call(["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *DEVRUN, "--", "echo", "x"], cwd=tmp_path) == 0
+    assert (tmp_path / "logs/latest/output.log").read_text() == "x\n"
+
+
+def test_other_inherited_descriptors_reach_the_command(tmp_path):
+    command = ["bash", "-c", '"$@" <(echo substituted)', "bash", *DEVRUN, "--", "cat"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "substituted\n"
+
+
+def test_the_command_starts_with_default_signals(tmp_path):
+    result = devrun("--", "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status", cwd=tmp_path)
+    assert [int(line.split()[1], 16) & 0x7FFFFFFE for line in result.stdout.splitlines()] == [0, 0]
+
+
+def test_a_huge_log_keeps_its_head_and_its_tail(tmp_path):
+    script = "echo first; head -c 100000000 /dev/zero; echo last"
+    devrun("--", "sh", "-c", script, cwd=tmp_path, stdout=subprocess.DEVNULL)
+    log = (tmp_path / "logs/latest/output.log").read_bytes()
+    assert log.startswith(b"first\n")
+    assert log.endswith(b"last\n")
+    assert HEAD_BYTES + TAIL_BYTES <= len(log) < HEAD_BYTES + TAIL_BYTES + 3_000_000
+    left_out = int(log.partition(b"[devrun: ")[2].split()[0])
+    assert log.count(b"\0") + left_out == 100_000_000
