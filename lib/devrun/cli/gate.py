@@ -60,7 +60,8 @@ def run(args: argparse.Namespace) -> int:
         as_json = {"accepted": [entry._asdict() for entry in entries], "damaged": judgement.damaged}
         text = report.render_accepted(entries, args.baseline / accepted.FILE, judgement.damaged)
     else:
-        as_json, text = judgement.to_json(), report.render(judgement)
+        folder = "FOLDER" if args.baseline.is_file() else args.baseline
+        as_json, text = judgement.to_json(), report.render(judgement, args.results, folder)
     if args.record:
         history.record_night(args.baseline, tonight)
     print(dumps(as_json, indent=1) if args.json else text)

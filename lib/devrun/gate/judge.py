@@ -40,7 +40,7 @@ def judge(tonight: Night, baseline: Baseline, rules: Rules | None = None, *, onl
         improvements=[change for change in comparison.changes if change.kind is Kind.IMPROVED],
         new_cases=[history.cases[case] for case in present if case not in history.known_cases],
         not_gated=comparison.not_gated,
-        notes=_notes(history, comparison.short),
+        notes=_notes(tonight, history, comparison.short),
         damaged=history.damaged,
         compared=comparison.compared,
         series=comparison.series,
@@ -54,7 +54,7 @@ def _only_has_a_status(history: History, case: int) -> bool:
     return history.table.tonight_rows[case][-1].get("status") is not None and not any(gateable)
 
 
-def _notes(history: History, short: int) -> list[str]:
+def _notes(tonight: Night, history: History, short: int) -> list[str]:
     notes = []
     if short:
         notes.append(
@@ -64,4 +64,6 @@ def _notes(history: History, short: int) -> list[str]:
         )
     if others := sorted(map(str, history.table.other_settings)):
         notes.append(f"not compared: the baseline's results from {', '.join(others)}")
+    if foreign := sum(not tonight.should_have(*history.cases[case][:2]) for case in history.known_cases):
+        notes.append(f"not judged: {foreign} of the baseline's cases, which belong to other probes or shards")
     return notes

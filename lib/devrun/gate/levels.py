@@ -16,7 +16,7 @@ from scipy import special
 
 Floats = NDArray[np.float64]
 
-FALSE_ALARMS = 0.003
+FALSE_ALARMS = 0.004
 """The share of nights on which noise alone may turn the gate red, however many series there are."""
 NIGHTS_FOR_NOISE = 5
 """With fewer, a series cannot tell its own noise from a spike or a step."""
@@ -29,6 +29,8 @@ LASTING = 4
 DRIFT_WINDOWS = (7, 21)
 
 _NOISE_NIGHTS = 60
+_OUTLIER = 3.5
+"""In standard deviations."""
 _MEDIAN_OF_SIZES = float(special.ndtri(0.75))
 _SERIES_AT_ONCE = 2000
 
@@ -44,24 +46,21 @@ class Bounds(NamedTuple):
 
 def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, threshold: float) -> Bounds:
     """`costs` is all history, for the noise. `since_accepted` is any accepted level and the nights after it."""
-    noise, nights = _noise(costs)
-    short = nights < NIGHTS_FOR_NOISE
-    # The fewer nights a series has, the more it leans on what the others show.
-    own_weight = np.where(short, 0, nights - 1)
-    borrowed_weight = np.clip((11 - nights) / 2, 0, None)
-    if borrowed_weight.any():
-        borrowed = _borrowed_noise(np.column_stack([costs, tonight]))
-        noise = np.sqrt((own_weight * noise**2 + borrowed_weight * borrowed**2) / (own_weight + borrowed_weight))
-    sigmas = _sigmas(len(costs), nights)
+    noise, nights = _noise(costs, since_accepted)
+    if len(young := np.flatnonzero(nights < NIGHTS_FOR_FULL_CONFIDENCE)):
+        noise[young] = _moderated(costs[young], noise[young], _borrowed_noise(np.column_stack([costs, tonight])))
+    short, sigmas = nights < NIGHTS_FOR_NOISE, _sigmas(len(costs), nights)
     # A slowdown of exactly the threshold reads below it on half of all nights, so noise gets a little room there.
-    least = np.log1p(threshold) - np.where(short, 0, np.minimum(2 * noise, 0.1 * np.log1p(threshold)))
+    least = np.log1p(threshold) - np.where(short, 0, np.minimum(2 * noise, 0.15 * np.log1p(threshold)))
     level, support = _levels(since_accepted, noise, _deepest_fluke(costs, noise))
     margin = np.maximum(least, sigmas * noise * np.sqrt(1 + 1 / support))
 
     drifted = np.zeros(len(costs), bool)
     for rows, values in _by_length(np.column_stack([since_accepted, tonight]), last=max(DRIFT_WINDOWS)):
         for window in (window for window in DRIFT_WINDOWS if window <= values.shape[1]):
-            recent = _without_outliers(values[:, -window:], noise[rows]).mean(axis=1)
+            steady = _without_outliers(values[:, -window:], noise[rows])
+            # The mean is the sharper, but a burst of spikes can raise it.
+            recent = np.minimum(steady.mean(axis=1), _median(steady) + noise[rows] / 2)
             unexplained = sigmas[rows] * noise[rows] * np.sqrt(1 / window + 1 / support[rows])
             # Tonight must agree, or a slowdown would stay red for some nights after it was fixed.
             still_there = tonight[rows] > np.maximum(recent - 3 * noise[rows], (level[rows] + recent) / 2)
@@ -71,7 +70,7 @@ def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, thresho
 
 def error_bounds(costs: Floats, since_accepted: Floats, tolerance: float) -> Bounds:
     """At one seed an error repeats exactly, so its noise is zero unless a script draws new inputs every night."""
-    noise, nights = _noise(costs)
+    noise, nights = _noise(costs, since_accepted)
     level, support = _levels(since_accepted, noise, 0)
     margin = np.maximum(tolerance * level, _sigmas(len(costs), nights) * noise * np.sqrt(1 + 1 / support))
     never = np.zeros(len(costs), bool)
@@ -86,8 +85,10 @@ def first_bad_night(costs: Floats, level: float) -> int:
 
 def _sigmas(series: int, nights: Floats) -> Floats:
     """Student's t, with the chance of a false alarm shared among the series."""
-    freedom, position = np.unique(np.maximum(nights, NIGHTS_FOR_FULL_CONFIDENCE) - 1, return_inverse=True)
-    return -special.stdtrit(freedom, FALSE_ALARMS / series)[position]
+    lengths, position = np.unique(np.maximum(nights, NIGHTS_FOR_NOISE - 1), return_inverse=True)
+    as_if = np.maximum(lengths, NIGHTS_FOR_FULL_CONFIDENCE)
+    chance = FALSE_ALARMS * np.minimum((as_if / lengths) ** 2 / series, 1)
+    return -special.stdtrit(as_if - 1, chance)[position]
 
 
 def _by_length(costs: Floats, last: int | None = None) -> Iterator[tuple[NDArray[np.intp], Floats]]:
@@ -105,24 +106,59 @@ def _median(values: Floats) -> Floats:
     return np.sort(values, axis=-1)[..., (values.shape[-1] - 1) // 2]
 
 
-def _noise(costs: Floats) -> tuple[Floats, Floats]:
-    """Each series' standard deviation and the number of nights behind it.
-
-    It comes from differences between nearby nights, which a step or a spike disturbs only where it happens.
-    """
+def _noise(costs: Floats, since_accepted: Floats) -> tuple[Floats, Floats]:
+    """Each series' standard deviation and the number of nights behind it."""
     noise, nights = np.zeros(len(costs)), np.zeros(len(costs))
     for rows, values in _by_length(costs, last=_NOISE_NIGHTS):
-        nights[rows] = count = values.shape[1]
-        if count < NIGHTS_FOR_NOISE:
-            continue
-        lags = range(1, min(4, count // 4) + 1)
-        gaps = np.hstack([np.abs(values[:, lag:] - values[:, :-lag]) for lag in lags]) / np.sqrt(2)
-        spread = np.median(gaps, axis=1) / _MEDIAN_OF_SIZES
-        for _ in range(2):
-            usual = gaps <= 3.5 * spread[:, None]
-            spread = np.sqrt((gaps**2 * usual).sum(axis=1) / usual.sum(axis=1))
-        noise[rows] = spread
+        nights[rows] = values.shape[1]
+        if values.shape[1] >= NIGHTS_FOR_NOISE:
+            noise[rows] = _spread(values)
+    # A regression that comes and goes looks like noise, and must not hide behind that by lasting.
+    for rows, values in _by_length(since_accepted):
+        if values.shape[1] > NIGHTS_FOR_FULL_CONFIDENCE:
+            noise[rows] = np.minimum(noise[rows], 2.5 * _spread(values[:, :NIGHTS_FOR_FULL_CONFIDENCE]))
     return noise, nights
+
+
+def _spread(values: Floats) -> Floats:
+    """From differences between nearby nights, which a step or a spike disturbs only where it happens."""
+    lags = range(1, min(4, values.shape[1] // 3) + 1)
+    gaps = np.hstack([np.abs(values[:, lag:] - values[:, :-lag]) for lag in lags]) / np.sqrt(2)
+    nearby = np.median(gaps, axis=1) / _MEDIAN_OF_SIZES
+    offsets = values - _median(values)[:, None]
+    if values.shape[1] < 12:
+        # In so few nights a spike or two spoil half of the gaps, but not half of the values.
+        nearby = np.minimum(nearby, 3 * np.median(np.abs(offsets), axis=1) / _MEDIAN_OF_SIZES)
+    for _ in range(2):
+        usual = gaps <= np.maximum(_OUTLIER * nearby, gaps.min(axis=1))[:, None]
+        nearby = np.sqrt((gaps**2 * usual).sum(axis=1) / usual.sum(axis=1))
+    # Where there is no step, the plain deviation gets more out of the same nights. Spikes are mostly slow ones.
+    plain = nearby
+    for _ in range(2):
+        plain = _deviation(offsets, (offsets <= 3.2 * plain[:, None]) & (offsets >= -5 * plain[:, None]))
+    return np.where(plain < 1.4 * nearby, plain, nearby)
+
+
+def _deviation(values: Floats, counted: NDArray[np.bool_]) -> Floats:
+    count = counted.sum(axis=1)
+    mean = (values * counted).sum(axis=1) / count
+    return np.sqrt(((values - mean[:, None]) ** 2 * counted).sum(axis=1) / np.maximum(count - 1, 1))
+
+
+def _moderated(costs: Floats, own: Floats, borrowed: float) -> Floats:
+    """The fewer nights a series has, the more its noise leans on that of the others."""
+    noise = np.full(len(costs), borrowed)
+    for rows, values in _by_length(costs):
+        count = values.shape[1]
+        deviation, weight = own[rows], np.full(len(rows), count - 1)
+        if count < NIGHTS_FOR_NOISE:
+            # Too few nights to tell a spike or a step by themselves, so the others' noise says which are plausible.
+            offsets = values - _median(values)[:, None]
+            plausible = np.abs(offsets) <= 5 * borrowed
+            deviation, weight = _deviation(offsets, plausible), plausible.sum(axis=1) - 1
+        trust = NIGHTS_FOR_NOISE / count
+        noise[rows] = np.sqrt((weight * deviation**2 + trust * borrowed**2) / (weight + trust))
+    return noise
 
 
 def _borrowed_noise(costs: Floats) -> float:
@@ -148,7 +184,7 @@ def _without_outliers(values: Floats, noise: Floats) -> Floats:
     width = min(2 * LASTING - 1, values.shape[1])
     around = _median(sliding_window_view(values, width, axis=1))
     around = np.pad(around, ((0, 0), (width // 2, (width - 1) // 2)), mode="edge")
-    return np.where(np.abs(values - around) > 3.5 * noise[:, None], around, values)
+    return np.where(np.abs(values - around) > _OUTLIER * noise[:, None], around, values)
 
 
 def _levels(costs: Floats, noise: Floats, fluke: float) -> tuple[Floats, Floats]:
@@ -171,7 +207,7 @@ def _levels(costs: Floats, noise: Floats, fluke: float) -> tuple[Floats, Floats]
         # A regression that came before the first level could prove itself is still a regression.
         for size in range(1, min(LASTING, count)):
             opening = values[:, :size].max(axis=1)
-            lower = held - opening > np.maximum(4.5 * sigma / np.sqrt(size), 2 * fluke if size == 1 else 0)
+            lower = held - opening > np.maximum(4.5 * sigma / np.sqrt(size), 2 * fluke if size <= 2 else 0)
             held, nights = np.where(lower, opening, held), np.where(lower, size, nights)
         level[rows], support[rows] = held, nights
     return level, support

@@ -48,7 +48,7 @@ def compare(history: History, failed: Set[int], changed: Set[int]) -> Comparison
         result.series.append(series := _series(history, number, value_of(level, role), (low, high)))
         result.compared += 1
         result.short += short
-        rise, margin = history.costs[number, -1] - level, margin + _ROUNDING * (role in SPEEDS or level)
+        rise, margin = history.costs[number, -1] - level, margin + _ROUNDING * max(1, level)
         if rise > margin or drifted:
             kind = Kind.LESS_ACCURATE if role not in SPEEDS else Kind.SLOWER if rise > margin else Kind.DRIFT
             result.changes.append(_regression(history, number, series, kind, level))

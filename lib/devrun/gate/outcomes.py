@@ -49,7 +49,7 @@ def missing_cases(tonight: Night, history: History, scope: Scope | None) -> Iter
             planned = Case(probe, name, cases.setting_of({}, tonight.origin))
             yield Finding(Kind.FAILED, planned, None, "not_run: it was planned, and has no result")
     for case in sorted(history.known_cases):
-        if (subject := history.cases[case])[:2] not in accounted_for:
+        if (subject := history.cases[case])[:2] not in accounted_for and tonight.should_have(*subject[:2]):
             since, last_good = history.case_went_bad(case)
             message = "in the baseline, but not in these results"
             yield Finding(
@@ -121,4 +121,4 @@ def _missing_metrics(history: History, case: int, rows: list[Row]) -> list[Findi
 
 
 def _shown(value: object) -> str:
-    return value if value in ("NaN", "Infinity", "-Infinity") else json.dumps(value)[:80]  # type: ignore[return-value]
+    return str(value) if value in ("NaN", "Infinity", "-Infinity") else json.dumps(value)[:80]

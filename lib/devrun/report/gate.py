@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from devrun import terminal
@@ -33,7 +34,8 @@ def describe(finding: Finding) -> str:
     return line
 
 
-def render(judgement: Judgement) -> str:
+def render(judgement: Judgement, results: object = "RESULTS", baseline: object = "FOLDER") -> str:
+    """The paths go into the command that accepts a change."""
     tonight = judgement.nights[-1]
     findings = [f"{finding.kind.value:<14} {describe(finding)}" for finding in judgement.findings]
     lines = [
@@ -47,9 +49,8 @@ def render(judgement: Judgement) -> str:
         *(f"Note: {note}" for note in judgement.notes),
     ]
     if any(not finding.kind.is_failure for finding in judgement.findings):
-        lines.append(
-            "If a change is intended: devrun gate RESULTS --baseline FOLDER --accept --reason TEXT [--case GLOB]"
-        )
+        command = shlex.join(["gate", str(results), "--baseline", str(baseline), "--accept", "--reason", "TEXT"])
+        lines.append(f"If that is intended: {terminal.program()} {command}")
     return _text(lines)
 
 

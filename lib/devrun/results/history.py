@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import math
+import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
@@ -41,7 +42,10 @@ class _StoredNights:
     def __iter__(self) -> Iterator[Night]:
         for path in self._paths:
             try:
-                yield read_night(path)
+                night = read_night(path)
+                if not (night.rows or night.origin.started or path.is_dir()):
+                    raise UserError(f"{path}: holds no rows")
+                yield night
             except NewerSchema:
                 raise
             except UserError as error:
@@ -55,6 +59,7 @@ def load_baseline(path: Path, *judged: Night) -> Baseline:
     """
     own_paths = {night.path.resolve() for night in judged if night.path}
     own_runs = {night.origin[:2] for night in judged if night.origin.started}
+    own_files = {_name_in_history(night) for night in judged if not night.origin.started}
     nights: dict[object, tuple[Origin, Path]] = {}
     cutoffs = []
     for entry in _entries(path):
@@ -64,26 +69,32 @@ def load_baseline(path: Path, *judged: Night) -> Baseline:
             raise
         except UserError:
             origin = Origin(entry.name)  # Named when its rows are read.
-        if entry.resolve() in own_paths or origin[:2] in own_runs:
-            cutoffs += [origin.order[0]] * bool(origin.started)
+        if entry.resolve() in own_paths or origin[:2] in own_runs or origin.name in own_files:
+            cutoffs += [origin.order] if origin.started else []
         else:
             nights.setdefault(origin[:2] if origin.started else entry.resolve(), (origin, entry))
-    cutoff = max(cutoffs, default=math.inf)
     ordered = sorted(nights.values(), key=lambda night: night[0].order)
-    paths = [entry for origin, entry in ordered if origin.order[0] <= cutoff]
+    paths = [entry for origin, entry in ordered if not cutoffs or origin.order <= max(cutoffs)]
     return Baseline(_StoredNights(paths), accepted.read_accepted(path) if path.is_dir() else ())
 
 
 def record_night(history: Path, night: Night) -> Path:
     """Add a night as one file, named after its run: shards do not collide, and recording it again replaces it."""
     started = night.origin.started or datetime.now(timezone.utc).isoformat()
-    # Bare files tend to have the same name every night.
-    name = night.origin.name if night.origin.started and night.origin.name else started[:26].replace(":", "")
+    name = _name_in_history(night)
     header = {NIGHT_KEY: {"schema": NIGHT_SCHEMA, **night.origin._replace(name=name, started=started)._asdict()}}
     path = history / f"{quote(name, safe='').lstrip('.')}.jsonl"
     history.mkdir(parents=True, exist_ok=True)
     replace_text(path, "".join(rows.dumps(row) + "\n" for row in (header, *map(_lean, night.rows))), durable=True)
     return path
+
+
+def _name_in_history(night: Night) -> str:
+    """A bare file tends to have the same name every night, so it is known by when it was written, and its content."""
+    if night.origin.started and night.origin.name:
+        return night.origin.name
+    written = datetime.fromtimestamp(night.path.stat().st_mtime if night.path else time.time(), timezone.utc)
+    return f"{written:%Y%m%d-%H%M%S-%f}-{zlib.crc32(repr(night.rows).encode()):08x}"
 
 
 def _lean(row: rows.Row) -> rows.Row:

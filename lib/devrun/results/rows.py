@@ -6,7 +6,7 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -94,6 +94,14 @@ class Night(NamedTuple):
     """(probe, case) for all that the run meant to do."""
     damage: Sequence[Damage] = ()
     path: Path | None = None
+    probes: frozenset[str] | None = None
+    """The only probes that the run was about, if it was not a whole nightly job."""
+    elsewhere: Mapping[str, Collection[str] | None] = {}
+    """By probe, the cases left to other shards. None is all of them."""
+
+    def should_have(self, probe: str | None, case: str) -> bool:
+        others = self.elsewhere.get(probe or "", ())
+        return others is not None and case not in others and (self.probes is None or (probe or "") in self.probes)
 
 
 def is_run_folder(path: Path) -> bool:
@@ -112,8 +120,15 @@ def read_night(path: Path) -> Night:
     if not (path / folder.RECORD).exists():
         return night._replace(origin=night.origin._replace(name=path.resolve().name))
     record = folder.read_record(path)
-    planned = [(record.get("probe"), str(case)) for case in _list(record.get("planned"))]
-    return night._replace(origin=_run_origin(path, record), planned=planned)
+    probe = str(record["probe"]) if record.get("probe") else None
+    planned = [(probe, str(case)) for case in _list(record.get("planned"))]
+    probes = frozenset({probe, *(str(row.get("probe") or "") for row in night.rows)}) if probe else None
+    left = record.get("elsewhere")
+    elsewhere = {
+        name: None if cases is None else set(map(str, _list(cases)))
+        for name, cases in (left.items() if isinstance(left, dict) else ())
+    }
+    return night._replace(origin=_run_origin(path, record), planned=planned, probes=probes, elsewhere=elsewhere)
 
 
 def read_origin(path: Path) -> Origin:
@@ -147,16 +162,17 @@ def _recorded_origin(path: Path, first_row: object) -> Origin | None:
 
 def _read_file(path: Path) -> Night:
     try:
-        data = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
+        whole = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
+    data = whole.strip()
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8")
     rows = _parse(data if data.startswith(b"[") else b"[%b]" % data.replace(b"\n", b","))
     if isinstance(rows, list) and set(map(type, rows)) <= {dict}:
         night = Night(rows, Origin(path.name), path=path)
     else:
-        night = _read_line_by_line(path, path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        night = _read_line_by_line(path, whole)
     if night.rows and (origin := _recorded_origin(path, night.rows[0])):
         return night._replace(rows=night.rows[1:], origin=origin)
     return night
@@ -168,7 +184,9 @@ def _read_line_by_line(path: Path, data: bytes) -> Night:
     lines = lines[: max((number for number, line in enumerate(lines, 1) if line), default=0)]
     if re.match(rb"\s*(\[\s*[{\[\]]|[{\[]\s*\n)", data):
         raise UserError(f"{path}: not a JSON list of rows: {_fault(data)}")
-    rows, broken, text = [], [], []
+    rows: list[Row] = []
+    broken: list[int] = []
+    text: list[int] = []
     for number, line in enumerate(lines, 1):
         start = line.find("{")
         if start < 0:

@@ -1,0 +1,116 @@
+import gc
+import json
+from pathlib import Path
+
+import pytest
+
+from devrun.cli.main import main
+from support.gating import row, write_rows, write_run
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch, capsys):
+    """Runs `devrun gate tonight.jsonl --baseline history` on some rows, after three nights of cases a and b."""
+    monkeypatch.chdir(tmp_path)
+    for number in range(3):
+        write_rows(tmp_path / f"history/{number}.jsonl", row(ms_grid=1), row(case="b", c=32))
+
+    def run(rows, *words, results="tonight.jsonl", baseline="history"):
+        write_rows(tmp_path / "tonight.jsonl", *rows)
+        status = main(["gate", results, "--baseline", baseline, *words])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if "--json" in words else out + err
+
+    yield run
+    gc.enable()
+
+
+SAME = [row(ms_grid=1), row(case="b", c=32)]
+SLOW = [row(2, ms_grid=2), row(2, case="b", c=32)]
+ACCEPT = ("--accept", "--reason", "higher fidelity")
+
+
+def test_the_exit_status_follows_the_verdict(gate):
+    outcomes = [gate(SAME, "--json"), gate(SLOW, "--json"), gate(SAME, "--json", baseline="nowhere")]
+    assert [(status, out["verdict"]) for status, out in outcomes] == [(0, "pass"), (1, "regressed"), (2, "no_baseline")]
+
+
+def test_a_finding_in_json_has_the_case_metric_kind_and_parameters(gate):
+    (finding,) = gate(SLOW, "--json", "--case", "b")[1]["findings"]
+    expected = {"case": "b", "metric": "ms_kernel", "kind": "slower", "params": {"c": 32}, "value": 2, "baseline": 1}
+    assert expected.items() <= finding.items()
+
+
+def test_a_red_night_accepted_is_green_and_the_reason_is_kept(gate):
+    assert gate(SLOW, *ACCEPT)[0] == 0
+    assert gate(SLOW)[0] == 0
+    entry = json.loads(Path("history/accepted.json").read_text())["accepted"][0]
+    assert {"reason": "higher fidelity", "previous": 1, "value": 2}.items() <= entry.items()
+
+
+def test_accepting_can_be_narrowed(gate):
+    gate(SLOW, *ACCEPT, "--case", "a", "--metric", "ms_k*")
+    left = [(each["case"], each["metric"]) for each in gate(SLOW, "--json")[1]["findings"]]
+    assert left == [("a", "ms_grid"), ("b", "ms_kernel")]
+
+
+def test_a_failed_case_cannot_be_accepted_but_its_neighbour_can(gate):
+    rows = [SLOW[0], row(case="b", eager_equal=False)]
+    status, text = gate(rows, *ACCEPT)
+    assert (status, Path("history/accepted.json").exists()) == (2, False)
+    assert "b eager_equal" in text
+    assert gate(rows, *ACCEPT, "--case", "a")[0] == 0
+
+
+def test_accepting_starts_a_baseline(gate):
+    assert gate(SAME, *ACCEPT, baseline="fresh")[0] == 0
+    assert [gate(rows, baseline="fresh")[0] for rows in (SAME, SLOW, SAME[:1])] == [0, 1, 1]
+
+
+def test_recording_builds_a_history(gate):
+    nights = (SAME, SAME, SLOW, SLOW, SLOW, SAME)
+    assert [gate(rows, "--record", baseline="fresh")[0] for rows in nights] == [2, 0, 1, 1, 1, 0]
+
+
+def test_a_recorded_night_that_only_the_gate_turned_red_passes_once_accepted(gate):
+    write_run(Path("run"), *SLOW, verdict="fail", verdict_before_gate="pass", started="2027-01-01T00:00:00Z")
+    statuses = [gate([], *words, results="run")[0] for words in (["--record"], ACCEPT, [])]
+    assert statuses == [1, 0, 0]
+
+
+@pytest.mark.parametrize("record", [{"probe": "p"}, {"elsewhere": {"q": None}}, {"elsewhere": {"q": ["a"]}}])
+def test_one_probe_or_shard_misses_only_its_own_cases(gate, record):
+    write_rows(Path("nightly/1.jsonl"), row(probe="p"), row(probe="p", case="b"), row(probe="q"))
+    write_run(Path("run"), row(probe="p"), **record)
+    out = gate([], "--json", results="run", baseline="nightly")[1]
+    assert [(each["probe"], each["case"]) for each in out["findings"]] == [("p", "b")]
+    assert "other probes or shards" in out["notes"][-1]
+
+
+def test_rules_come_from_pyproject_and_flags_win(gate):
+    Path("pyproject.toml").write_text('[tool.devrun.gate]\nthreshold = 150\nignore = ["ms_grid"]')
+    assert gate(SLOW)[0] == 0
+    assert len(gate(SLOW, "--threshold", "5%", "--json")[1]["findings"]) == 2
+    Path("pyproject.toml").write_text("[tool.devrun.gate]\ntreshold = 1")
+    assert "did you mean 'threshold'" in gate(SLOW)[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "paths", "message"),
+    [
+        ([], {"results": "absent.json"}, "absent.json: No such file"),
+        ([], {"results": "history"}, "not a run folder"),
+        (["--accept"], {}, "needs --reason"),
+        (["--accept", "--reason", " "], {}, "reason is empty"),
+        (["--metric", "x"], {}, "go with --accept"),
+        (ACCEPT, {"baseline": "history/0.jsonl"}, "is a file"),
+        ([*ACCEPT, "--metric", "ms_kernal"], {}, "did you mean 'ms_kernel'"),
+        (["--case", "bb"], {}, "did you mean 'b'"),
+        (["--threshold", "nan"], {}, "not a percentage"),
+        (["--jsno"], {}, "did you mean '--json'"),
+    ],
+)
+def test_errors_exit_2_and_name_the_cause(gate, words, paths, message):
+    status, text = gate(SLOW, *words, **paths)
+    assert status == 2
+    assert message in text
