@@ -15,10 +15,13 @@ Command = Callable[[], None]
 
 GRID = 8
 _DRAM_BANKS, _DRAM_BANK_BYTES = 12, 1 << 30
-L1_BYTES = 1_395_000
+_L1_BYTES = 1_393_312
 """What the firmware leaves of a core's L1."""
 _TRACE_BYTES_PER_COMMAND = 1024
 """A floor: real commands take more, so a region that is too small here is too small on a card."""
+
+
+_device_ids = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,12 @@ class CoreCoord:
 
 class MeshDevice(Strict):
     def __init__(self, l1_small_size: int, trace_region_size: int) -> None:
+        self._id = next(_device_ids)
         self.l1_small_size = l1_small_size
         self._trace_region_size = trace_region_size
         self._memories = {
             BufferType.DRAM: Memory("DRAM", _DRAM_BANKS, _DRAM_BANK_BYTES),
-            BufferType.L1: Memory("L1", GRID * GRID, L1_BYTES - l1_small_size),
+            BufferType.L1: Memory("L1", GRID * GRID, _L1_BYTES - l1_small_size),
             BufferType.L1_SMALL: Memory("L1_SMALL", GRID * GRID, l1_small_size),
         }
         self._programs: set[Hashable] = set()
@@ -45,7 +49,8 @@ class MeshDevice(Strict):
         self._warned_of_allocation = False
 
     def id(self) -> int:
-        return 0
+        """As in real ttnn, this counts openings and is not the card's number."""
+        return self._id
 
     def get_num_devices(self) -> int:
         return 1

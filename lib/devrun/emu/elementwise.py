@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 
 from devrun.emu.spec import DataType, MemoryConfig
+from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, launch
 
@@ -36,7 +37,7 @@ def _binary(name: str, function: Callable[[torch.Tensor, torch.Tensor], torch.Te
 
         def kernel(out: torch.Tensor, *values: torch.Tensor) -> None:
             first, second = (operand.to(working) for operand in (*values, *scalars))
-            out.copy_(function(first, second))
+            pack(out, function(first, second))
 
         spec = input_tensor_a.spec.but(shape=shape, dtype=dtype, memory_config=memory_config)
         return launch("BinaryNg", inputs, output_tensor or spec, kernel, attributes=name)
@@ -56,4 +57,4 @@ def typecast(input_tensor: Tensor, dtype: DataType, *, memory_config: MemoryConf
     if not input_tensor.spec.tiled:
         raise NotModelledError("ttnn.typecast in row-major layout")
     spec = input_tensor.spec.but(dtype=dtype, memory_config=memory_config)
-    return launch("Typecast", [input_tensor], spec, lambda out, x: out.copy_(x))
+    return launch("Typecast", [input_tensor], spec, pack)

@@ -9,6 +9,7 @@ import torch
 
 from devrun.emu.device import GRID, CoreCoord
 from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig
+from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, Options, modelled, require
 from devrun.emu.tensor import Tensor, launch
 
@@ -151,7 +152,7 @@ def matmul(
         count = max(1, _CHUNK_ELEMENTS // max(out[0].numel(), left[0].numel(), right[0].numel()))
         for start in range(0, len(out), count):
             chunk = slice(start, start + count)
-            out[chunk] = _accumulate(left[chunk], right if shared else right[chunk], compute, block)
+            pack(out[chunk], _accumulate(left[chunk], right if shared else right[chunk], compute, block))
 
     spec = a.but(shape=(*a.shape[:-1], b.shape[-1]), dtype=dtype, memory_config=memory_config or MemoryConfig())
     return launch("Matmul", [input_tensor_a, input_tensor_b], spec, kernel, attributes=(program_config, compute))

@@ -34,6 +34,13 @@ def _unpack_bfloat8(raw: torch.Tensor) -> torch.Tensor:
     return torch.where(codes >= _SIGN, -magnitude, magnitude)
 
 
+def pack(out: torch.Tensor, values: torch.Tensor) -> None:
+    """Store computed values as the device's packer does. Unlike the host, it rounds ties away from zero."""
+    if out.dtype is torch.bfloat16:
+        values = (values.float().view(torch.int32) + 0x8000).bitwise_and_(-0x10000).view(torch.float32)
+    out.copy_(values)
+
+
 def read_padded(raw: torch.Tensor, spec: Spec) -> torch.Tensor:
     values = _unpack_bfloat8(raw) if spec.dtype is DataType.BFLOAT8_B else raw.view(spec.dtype.held_as)
     return values.view(spec.padded)
@@ -41,6 +48,17 @@ def read_padded(raw: torch.Tensor, spec: Spec) -> torch.Tensor:
 
 def read(raw: torch.Tensor, spec: Spec) -> torch.Tensor:
     return spec.crop(read_padded(raw, spec))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Kernels are many short torch calls. On a busy machine, threads that wait for each other make them far slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

@@ -128,7 +128,7 @@ def launch(
     target, spec = locate(result), result.spec
 
     def command() -> None:
-        with storage.writing(target(), spec, padding) as out:
+        with storage.one_thread(), storage.writing(target(), spec, padding) as out:
             kernel(out, *(storage.read(source(), source_spec) for source, source_spec in sources))
 
     device.enqueue(name, (tuple(tensor.spec for tensor in inputs), spec, attributes), command)

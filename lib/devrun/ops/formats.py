@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -24,8 +23,10 @@ def tiles(size: int) -> int:
 
 
 def round_to_bfloat16(values: Array) -> Array:
-    """The nearest bf16 values, as float32. Like a float32 accumulator's result, they pass through float32."""
-    return torch.from_numpy(values.astype(np.float32)).bfloat16().float().numpy()
+    """What the device packs from a float32 accumulator: the nearest bf16, ties away from zero. As float32."""
+    bits = np.asarray(values, np.float32).view(np.uint32) + np.uint32(0x8000)
+    bits &= np.uint32(0xFFFF0000)
+    return bits.view(np.float32)
 
 
 def split_into_bfloat16(values: Array, terms: int) -> Array:

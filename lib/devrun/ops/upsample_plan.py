@@ -1,9 +1,9 @@
 """Bilinear resizing as a gather and a batched matmul: which pixels each block of outputs reads, with what weights.
 
-The matrix unit adds products in groups of 8 along the inner dimension. Within a group it first rounds every product to
-11 bits of the largest one; only the sums of groups are added in float32. So the columns are ordered to leave each output
-at most one non-zero product in a group. An output's four sources differ in the parity of their row or of their column.
-Sorting the sources by those two parities, and starting each kind and each term at a new group, is therefore enough.
+The matrix unit adds products in groups of 8 along the inner dimension. Within a group it first rounds every product
+to 11 bits of the largest one; only the sums of groups are added in float32. So the columns are ordered to leave each
+output at most one non-zero product in a group. An output's four sources differ in the parity of their row or column,
+so it is enough to sort the sources by those two parities, and to start each kind and each term at a new group.
 """
 
 import numpy as np
