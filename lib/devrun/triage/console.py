@@ -124,10 +124,10 @@ class ConsoleScanner:
             if match := rule.match(line):
                 self._count(candidates)
                 message = Message(match, [])
-                if rule.lines_after:
-                    self._waiting.append((self._lines_read, number, message))
-                else:
+                if not rule.lines_after:
                     _keep(self._found, self._lines_read, number, message)
+                elif self._times_seen[number] <= MAX_MATCHES_PER_RULE:
+                    self._waiting.append((self._lines_read, number, message))
                 detail = match.groupdict().get("detail")
                 return [Sign(rule.sign, text.without_source(detail) if detail else message.quoted)] if rule.sign else []
         return []

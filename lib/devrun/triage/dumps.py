@@ -49,6 +49,8 @@ class Record(NamedTuple):
 
     def same_state(self, other: Record) -> bool:
         """Whether the core has not moved. The end of either line may be cut off."""
+        if self == other:
+            return True
         return self[:6] == other[:6] and all(
             a.startswith(b) or b.startswith(a) for a, b in zip(self[6:], other[6:], strict=True)
         )
@@ -128,7 +130,9 @@ def read_records(section: str) -> list[Record]:
 
 
 def read_names(section: str) -> dict[int, str]:
-    return {int(number): path.strip() for number, path in re.findall(_KERNEL_NAME, section)}
+    """Each device lists its kernels again. The longest entry for an id counts, since a line may be cut off."""
+    entries = sorted(set(re.findall(_KERNEL_NAME, section)), key=lambda entry: (len(entry[1]), entry))
+    return {int(number): path.strip() for number, path in entries}
 
 
 def read_name_list(content: str) -> dict[int, str]:

@@ -22,6 +22,8 @@ _PYTHON_ERROR = r"(?:^|(?<=\S ))(?<!raise )(?:\w{1,60}\.){0,8}(?:[A-Z]\w{0,60})?
 
 def _is_known(words: str) -> bool:
     raw = words.encode()
+    if re.search(faults.OLD_TRANSFER, words):
+        return True
     return any(anchor in raw and rule.match(words) for rule in KNOWN for anchor in rule.anchors)
 
 

@@ -77,7 +77,7 @@ def _noc(message: Message) -> Finding:
 def _noc_banner(message: Message) -> Finding:
     """In 2023 the processor and its transfer came last, in the exception."""
     for index, line in enumerate(message.after):
-        if match := re.search(rf"noc\d:(?P<risc>{text.RISC})(?P<transfer>\{{[^}}]{{0,100}}\}})", line):
+        if match := re.search(OLD_TRANSFER, line):
             what = f"made an invalid NoC transfer, {match['transfer']}"
             return _on_core(Kind.NOC, match, what, _NOC_DEFAULT, message.after[:index])
     return _stopped(Kind.NOC, "a kernel made an invalid NoC transfer", _CUT)
@@ -85,9 +85,9 @@ def _noc_banner(message: Message) -> Finding:
 
 def _assert(message: Message) -> Finding:
     words = text.without_source(message.match["what"])
-    what = text.quote(re.split(r" Note that | Current kernel:", words)[0])
+    what = text.quote(re.split(r" Note that | (?:Current|Running) kernel:", words)[0])
     finding = _on_core(Kind.ASSERT, message.match, what, _advice(_ASSERT_ADVICE, what, _ASSERT_DEFAULT), message.after)
-    kernel = re.search(r"Current kernel: (.{1,1000}?)\.(?: |\\n|$)", words)
+    kernel = re.search(r"(?:Current|Running) kernel: (.{1,1000}?)\.(?: |\\n|$)", words)
     return finding._replace(kernel=_kernel(kernel[1])) if kernel else finding
 
 
@@ -115,6 +115,7 @@ def _stopped(kind: Kind, cause: str, advice: str) -> Finding:
 
 
 _CUT = "The lines that name the core are missing: look for them in the console output, not in watcher.log."
+OLD_TRANSFER = rf"noc\d:(?P<risc>{text.RISC})(?P<transfer>\{{[^}}]{{0,100}}\}})"
 _CONTEXT_LINES = 24
 _NEXT_FAULT = r"Watcher (?:detected NOC|stopped)| using noc\d |tripped an assert|Current kernel: "
 _COORDINATE = r"(?P<core>\(x= ?\d{1,3},y= ?\d{1,3}\)|\d{1,3}-\d{1,3})"

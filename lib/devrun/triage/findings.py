@@ -106,7 +106,10 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
             merged.append(finding)
         else:
             merged[index] = _merge(merged[index], finding)
-    return sorted(merged, key=_importance)
+    # A core that a fault has halted also stands still, which is no second event.
+    halted = {(f.core_type, place) for f in merged if f.kind in (Kind.ASSERT, Kind.NOC) for place in f.cores}
+    echoes = [f for f in merged if f.kind is Kind.HANG and f.cores and halted >= {(f.core_type, p) for p in f.cores}]
+    return sorted((finding for finding in merged if finding not in echoes), key=_importance)
 
 
 # A stopped kernel leaves others waiting, the host's wait for those times out, and the next open of the card fails.

@@ -46,7 +46,7 @@ class _Tail:
         return text.plain(b"".join(self._blocks))
 
 
-class Logs:
+class _Logs:
     """Logs of one event, read together: a timeout in one is proof for the dumps in another."""
 
     def __init__(self) -> None:
@@ -90,14 +90,14 @@ class Logs:
 
 
 def read_logs(paths: Iterable[Path], *, hang_is_proven: bool = False) -> list[Finding]:
-    logs = Logs()
+    logs = _Logs()
     for path in paths:
         logs.add_file(path)
     return logs.findings(hang_is_proven=hang_is_proven)
 
 
 def read_text(content: str, *, hang_is_proven: bool = False) -> list[Finding]:
-    logs = Logs()
+    logs = _Logs()
     # The newline keeps text from being taken for the start of another format.
     logs.add_stream(io.BytesIO(b"\n" + content.encode(errors="replace")), "the text")
     return logs.findings(hang_is_proven=hang_is_proven)

@@ -82,7 +82,7 @@ def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
     if verdict is Verdict.FAIL:
         # The command ended by itself, so it was not left waiting for a kernel or a lock.
         found, read = ([f for f in some if f.kind not in (Kind.HANG, Kind.CONTENTION)] for some in (found, read))
-    found = rank([*_failed_cases(path), *found, *read])
+    found = [*_failed_cases(path), *found, *read]
     return [*_unexplained(verdict, record, found), *found]
 
 

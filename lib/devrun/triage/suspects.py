@@ -52,7 +52,7 @@ def from_dump(dump: Dump, keys: Iterable[CoreKey], proof: str) -> list[Finding]:
 
 
 def _unfinished(dump: Dump, record: Record) -> tuple[Processor, ...]:
-    riscs = text.WORKER_RISCS if record.is_worker else ("erisc", "erisc")
+    riscs = text.WORKER_RISCS if record.is_worker else (None,) if "dram" in record.type else ("erisc", "erisc")
     kernels = dump.kernels(record)
     if not record.codes:
         # Without waypoints, smsg still tells which of the other four are at work. If none is, it is the first.
@@ -95,7 +95,7 @@ def _waits(core: Stuck) -> bool:
 
 
 def _victim(group: list[Stuck]) -> str:
-    return "This may only follow from the hang listed first." if _waits(group[0]) else ""
+    return "This may only follow from the finding listed first." if _waits(group[0]) else ""
 
 
 def _blame(core: Stuck) -> Processor:

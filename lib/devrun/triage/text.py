@@ -7,11 +7,12 @@ import re
 # Patterns throughout this package are strings, compiled by `re` on first use: most runs need none of them.
 # Every repetition in them is bounded or cannot overlap the next, so that no input takes quadratic time.
 
+_TYPE = r"(?:active |idle )?(?:[Ww]orker|acteth|idleth|[Ee]thnet|dram) "
 CORE = (
-    r"(?:Device (?P<device>\d{1,4}),? {1,2}(?:(?P<type>(?:active |idle )?[A-Za-z]{3,8}) )?)?"
-    r"[Cc]ore ?\(x= ?(?P<x>\d{1,3}), ?y= ?(?P<y>\d{1,3})\)[^:\n]{0,60}:"
+    rf"(?:Device (?P<device>\d{{1,4}}),? {{1,2}})?(?:(?P<type>(?:{_TYPE})?core(?=\()|{_TYPE}Core)|[Cc]ore)"
+    r" ?\(x= ?(?P<x>\d{1,3}), ?y= ?(?P<y>\d{1,3})\)[^:\n]{0,60}:"
 )
-"""How a record or a fault names its core. The coordinates are logical only if the core's type is given."""
+"""How a record or a fault names its core. Only the oldest formats have no `type`, and they are not logical."""
 
 WORKER_RISCS = ("brisc", "ncrisc", "trisc0", "trisc1", "trisc2")
 """In the order of a record's waypoints."""
@@ -24,8 +25,8 @@ _MAX_QUOTE = 400
 
 
 def plain(data: bytes) -> str:
-    """Text with no colour codes and only LF for line ends."""
-    text = data.decode(errors="replace")
+    """Text with no colour codes, plain spaces, and only LF for line ends."""
+    text = data.decode(errors="replace").replace("\xa0", " ")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Looking first is many times faster than a substitution that finds nothing.
@@ -49,7 +50,7 @@ def core_type(word: str | None) -> str | None:
     if not word:
         return None
     word = word.lower()
-    return "ethernet" if "eth" in word else "dram" if word == "dram" else "worker"
+    return "ethernet" if "eth" in word else "dram" if "dram" in word else "worker"
 
 
 def risc_name(word: str) -> str | None:
@@ -62,4 +63,6 @@ def risc_name(word: str) -> str | None:
 
 def is_service_kernel(path: str) -> bool:
     """Dispatch and fabric kernels run for as long as the device is open."""
-    return any(folder in path for folder in ("impl/dispatch/kernels/", "fabric/impl/kernels/", "/edm_fabric/"))
+    folders = ("tt_metal/impl/dispatch/kernels/", "tt_metal/fabric/impl/kernels/", "/edm_fabric/")
+    # A line may be cut off within the folder's name.
+    return any(folder in path or folder.startswith(path) for folder in folders)
