@@ -165,6 +165,7 @@ def test_the_announced_log_keeps_its_spaces_and_loses_colour_and_source():
         "TT_METAL_OPERATION_TIMEOUT_SECONDS=30\nTT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE=hook\n",
         "Opened hugepage file has zero size, mapping might've failed due to that.\n",
         "Allocating device buffers is potentially unsafe due to the existence of an active trace.\n",
+        logged("ETH training timed out after 900 ms, on eth core 1, 0. Continuing for UBB board."),
         "urllib3: Timeout detected, retrying\nmake: the docs build failed\n",
         f'    raise RuntimeError("{TIMEOUT.strip()}")\n',
         '    assert "Watcher detected NOC error and stopped device" not in output\n',
@@ -189,6 +190,9 @@ def test_healthy_output_gives_no_sign_and_no_finding(text):
         ("trisc1 build failed. Log: during RTL pass", "compile", False),
         ("brisc compile failure -- cmd: cd /x && g++", "compile", False),
         ("Program size (72000) too large for kernel config buffer (70656) on TENSIX", "compile", False),
+        ("a.elf: segment[0] [0x8000,+0x5000) overflows region:0 limit of 0x4000 bytes", "compile", False),
+        ("Cannot reset worker state during trace capture", "trace", False),
+        ("DRAM training timed out after 300000 ms", "device_init", True),
         ("sfpi not found at /a or /b", "compile", False),
         ("Cannot load new binaries during trace capture.This program is not yet in program cache.", "trace", False),
         ("Writes are not supported during trace capture.", "trace", False),
@@ -245,10 +249,15 @@ def test_a_host_error_is_one_finding_however_often_it_is_wrapped(message, kind, 
             FULL.format("L1") + ", but bank size is 2000 B (allocated: 500 B, free: 1500 B, largest free block: 960 B)",
             "too small by 40 B",
         ),
+        (
+            "Not enough space after considering dependencies to allocate 640 B L1 across 2 banks (320 B per bank), "
+            "bank size is 1000 B (allocated: 700 B, free: 300 B, largest free block: 300 B).",
+            "over by 20 B",
+        ),
         (FULL.format("L1") + ", but bank size is 20", "does not say how much was free"),
         (
             "Statically allocated circular buffers on core range [0-0] grow to 1501184 B "
-"which is beyond max L1 size of 1499136 B",
+            "which is beyond max L1 size of 1499136 B",
             "over by 2048 B",
         ),
         (
@@ -280,8 +289,7 @@ def test_an_unknown_error_while_opening_the_device_is_device_init():
 
 
 def test_a_python_error_is_reported_in_its_own_words():
-    text = 'Traceback (most recent call last):\n  File "a.py", line 1\n'
-'    raise ValueError(why)\nValueError: no such case\n'
+    text = "Traceback (most recent call last):\n    raise ValueError(why)\nValueError: no such case\n"
     assert only(text).explanation == "Python raised ValueError: no such case"
 
 

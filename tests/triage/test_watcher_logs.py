@@ -71,6 +71,8 @@ def test_without_waypoints_the_run_states_name_the_processor(states, risc, kerne
         ("CWFW,W,UPAW,MWDD,K", "brisc"),
         ("NTW,W,W,K,W", "trisc1"),
         ("R,R,R,R,R", "brisc"),
+        ("NFBW,K,W,W,W", "brisc"),
+        ("K,NFBW,W,W,W", "ncrisc"),
         ("NTW,A7,W,W,W", "ncrisc"),
     ],
 )

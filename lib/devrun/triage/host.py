@@ -94,8 +94,8 @@ RULES = (
         lines_after=80,
     ),
     _known(
-        "too large for kernel config",
-        r"Program size \(\d{1,20}\) too large for kernel config buffer",
+        "too large for kernel config|overflows region",
+        r"Program size \(\d{1,20}\) too large for kernel config buffer|segment\[\d{1,3}\] .{0,60}overflows region",
         Kind.COMPILE,
         "The program's kernels and arguments do not fit the space that L1 keeps for them.",
         "Shrink the kernels or their runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1.",
@@ -115,8 +115,8 @@ RULES = (
         "Run each operation once with the same arguments before begin_trace_capture, with the program cache on.",
     ),
     _known(
-        "supported during trace",
-        r"(?:Writes are|Reads are|Event Synchronization is|\b\w{1,30} (?:is|are)) not supported during trace capture",
+        "supported during trace|state during trace",
+        r"(?:[A-Z][\w -]{1,30} (?:is|are) not supported|Cannot reset worker state) during trace",
         Kind.TRACE,
         "The host wrote, read or synchronized inside a trace capture, which can only record operations.",
         "Move from_torch, to_torch and synchronize_device out of the capture. Run each operation once before it: "
@@ -130,10 +130,10 @@ RULES = (
         "Give open_device a non-zero trace_region_size, or use less DRAM.",
     ),
     _known(
-        "should be reset|should reset the|ARC to respond|failed to initialize FW|ARC core|Chip initialization fail",
+        "should be reset|should reset the|ARC to respond|failed to initialize FW|DRAM training|Chip initializ",
         r"Read 0x\w{1,16} (?:over|from) PCIe?\b.{0,60}(?:should be reset|should reset the board)|NOC\d appears hung"
         r"|Timed out after waiting \d{1,12} \w{1,8} for (?:device \d{1,4} )?ARC|Device \d{1,4} init: failed to init"
-        r"|ARC core.{0,20} (?:failed to start|start(?:up)? timed out)|Chip initialization failed",
+        r"|DRAM training timed out after \d|Chip initialization failed",
         Kind.DEVICE_INIT,
         "The chip does not answer, most often because an earlier run left it hung.",
         _RESET,
@@ -141,7 +141,7 @@ RULES = (
     ),
     _known(
         "active ethernet core|ETH training timed|Ethernet core service|Fabric Router Sync",
-        r"Timed out while waiting for active ethernet core [^{]|ETH training timed out after \d"
+        r"Timed out while waiting for active ethernet core [^{]|ETH training timed out after \d(?!.*Continuing)"
         r"|Timeout waiting for Ethernet core service|Fabric Router Sync: Timeout after \d",
         Kind.DEVICE_INIT,
         "An ethernet core did not come up, most often because an earlier run left it hung.",

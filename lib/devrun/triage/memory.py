@@ -30,7 +30,7 @@ def _number(before: str, match: re.Match[str], after: str = " ?B") -> int | None
 def _out_of_memory(message: Message) -> Finding:
     match = message.match
     kind, advice = _BY_MEMORY[match["memory"]]
-    need = _number("needs to store", match)
+    need = _number(r"(?:needs to store|banks \()", match)
     bank = _number("bank size is(?: only)?", match)
     free = _number(r"free:", match)
     block = _number("largest free block:", match)
@@ -85,8 +85,8 @@ _STATIC = r"Statically allocated (?P<buffers>(?:circular|dataflow) buffers) "
 
 
 def _out_of(memory: str) -> Rule:
-    pattern = rf"Not enough space to allocate (?P<size>\d{{1,20}}) B (?P<memory>{memory}) buffer.*"
-    return Rule((f" B {memory} buffer".encode(),), pattern, _out_of_memory)
+    pattern = rf"Not enough space [a-z ]{{0,40}}to allocate (?P<size>\d{{1,20}}) B (?P<memory>{memory})\b.*"
+    return Rule((f" B {memory} ".encode(),), pattern, _out_of_memory)
 
 
 RULES = (

@@ -130,6 +130,8 @@ def meaning(code: str, risc: str | None) -> Meaning:
         return Meaning(Activity.WAITS_FOR_OTHERS, "is in firmware, between kernels", advice)
     if code in _NOC_WAITS:
         return Meaning(Activity.NOC, _NOC_WAITS[code], _NOC)
+    if len(code) == 4 and code[0] + code[-1] == "NW" and code not in _OTHERS:
+        return Meaning(Activity.NOC, "is in a NoC call that has not returned", _NOC)
     if code in _COMPUTE_WAITS:
         return Meaning(Activity.COMPUTE, _COMPUTE_WAITS[code], _COMPUTE)
     if code in _PASSED:
