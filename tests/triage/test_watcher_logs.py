@@ -168,6 +168,16 @@ def test_kernel_names_beside_the_log_name_a_cut_dump(tmp_path):
     assert list(map(where, read_logs([tmp_path / "watcher.log"]))) == [THE_HANG]
 
 
+def test_a_stack_overflow_counts_only_since_the_last_attach(tmp_path):
+    healthy = log(record(2, 1) * 9)
+    overflowed = healthy + "\tBRISC highest stack usage: 0 bytes free, on core 18-18, running kernel a.cpp (OVERFLOW)\n"
+    path = tmp_path / "watcher.log"
+    path.write_text(overflowed + healthy)
+    assert read_logs([path]) == []
+    path.write_text(healthy + overflowed)
+    assert [finding.kind.value for finding in read_logs([path])] == ["stack_overflow"]
+
+
 def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1])
 
@@ -177,7 +187,7 @@ def test_a_large_watcher_log_is_read_from_its_end(tmp_path):
     path.write_text(START + dump(1, record(2, 1) * 80) * 3000 + dump(2, STARVED) + dump(3, STARVED))
     before = bytes_read()
     assert list(map(where, read_logs([path]))) == [THE_HANG]
-    assert bytes_read() - before < 2 * logs.WATCHER_TAIL < path.stat().st_size / 5
+    assert bytes_read() - before < 2.5 * logs.WATCHER_TAIL < path.stat().st_size / 5
 
 
 def test_large_console_output_is_read_whole(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import stat
 import sys
 from collections import deque
@@ -111,14 +112,19 @@ def _refuse_other_formats(start: bytes, name: str) -> None:
 
 
 def _skip_old_dumps(file: BinaryIO) -> None:
-    """Go to the last dumps of a file that is a watcher log at its start, middle and end."""
-    status = os.fstat(file.fileno())
-    if not stat.S_ISREG(status.st_mode) or status.st_size <= WATCHER_TAIL:
+    """In a file that is a watcher log at its start, middle and end, go to the last dumps of the last attach."""
+    descriptor, status = file.fileno(), os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode):
         return
-    samples = (os.pread(file.fileno(), _SAMPLE, at) for at in (0, status.st_size // 2, status.st_size - _SAMPLE))
+    samples = [os.pread(descriptor, _SAMPLE, max(at, 0)) for at in (0, status.st_size // 2, status.st_size - _SAMPLE)]
     # Console output with dumps in it has the logger's bars, and its messages can be anywhere.
-    if all(sample.count(b"rmsg:") >= _SAMPLE // 2000 and b"Metal | " not in sample for sample in samples):
-        file.seek(status.st_size - WATCHER_TAIL)
+    if any(sample.count(b"rmsg:") < len(sample) // 2000 or b"Metal | " in sample for sample in samples):
+        return
+    start = max(status.st_size - WATCHER_TAIL, 0)
+    if start or re.match(rb"At [\d.]{1,22}s starting", samples[0]):
+        # What an earlier process appended, a stack overflow included, says nothing about the last one.
+        tail = os.pread(descriptor, WATCHER_TAIL, start)
+        file.seek(start + max(tail.rfind(b"s starting\n"), tail.rfind(b"s starting\r"), 0))
         file.readline(_SAMPLE)
 
 
