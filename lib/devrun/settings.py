@@ -21,6 +21,8 @@ _LONGEST_S = 366 * 86400
 class Settings(NamedTuple):
     timeout: float = 900
     """0 is none."""
+    timeout_per_case: bool = False
+    """Whether the limit starts again with each case of a probe. The suite sets it; it is no option."""
     stall: float | None = None
     """None is the target's default, 0 is none."""
     grace: float = 5

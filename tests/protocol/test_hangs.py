@@ -268,3 +268,13 @@ def test_the_hung_test_is_named_with_or_without_pytest_timeout(tmp_path, options
     result = devrun("--stall", 2.5 if "1.5" in options[0] else STALL_S, "--", "pytest", *options, cwd=tmp_path)
     assert (result.returncode, last_record(tmp_path)["case"]) == (124, "test_job.py::test_hangs")
     assert "test_job.py::test_hangs" in result.stderr
+
+
+def test_pytests_capture_does_not_hide_a_fault(tmp_path):
+    message = f"{CORE}: NCRISC tripped an assert on line 9. Current kernel: k.cpp.\\n"
+    (tmp_path / "test_job.py").write_text(
+        f"import os\ndef test_trips():\n    os.write(1, b'{message}')\n    os.abort()"
+    )
+    devrun("--watcher", "--", "pytest", cwd=tmp_path)
+    record = last_record(tmp_path)
+    assert (record["verdict"], record["case"]) == ("fault", "test_job.py::test_trips")

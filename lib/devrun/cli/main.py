@@ -49,7 +49,7 @@ def _pick_command(words: list[str]) -> tuple[str, list[str]]:
         before = words[index - 1] if index else ""
         is_value = before == "-t" or (before.startswith("--") and "=" not in before)
         if word in COMMANDS and (not is_value or before in ("--watcher", "--json")):
-            return word, words[index + 1 :] + words[:index]
+            return word, words[:index] + words[index + 1 :]
         if not word.startswith("-") and not is_value:
             hint = f"to run a program, write devrun -- {word} ..."
             raise UserError(f"'{word}' is not a devrun command; {did_you_mean(word, COMMANDS)} ({hint})")
@@ -61,8 +61,6 @@ def main(words: list[str]) -> int:
     try:
         name, arguments = _pick_command(words)
         module = load(name)
-        if name == "run":
-            return int(module.run(module.parse(parser_for(name), arguments)))
         return int(module.run(parser_for(name).parse(arguments)))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

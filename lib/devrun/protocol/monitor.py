@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from devrun.triage.findings import Finding
 
 Observer = Callable[[events.Event], None]
+STACK_OVERFLOW = Cause(Verdict.FAULT, "the watcher caught a stack overflow")
 _STDERR_KEPT_BYTES = 1 << 17
 
 
@@ -151,8 +152,8 @@ class Monitor:
         # A probe that catches the device's error and goes on must not have its next case named as the culprit.
         if not self.device_broken:
             self._progress.hear(pid, event, self._loop.now)
-        if self._observer:
-            self._observer(event)
+            if self._observer:
+                self._observer(event)
 
     def _heed(self, signs: list[Sign]) -> None:
         from devrun.triage.console import SignKind
@@ -168,7 +169,7 @@ class Monitor:
                     self.blame(Verdict.FAULT, "the watcher caught a fault and stopped the device")
                     self.device_broken = True
                 case SignKind.FAULT:
-                    self.blame(Verdict.FAULT, "the watcher caught a stack overflow")
+                    self.blame(*STACK_OVERFLOW)
                 case SignKind.LOCK_WAIT:
                     for wait in self._waits.values():
                         wait.for_driver_lock = True

@@ -24,6 +24,8 @@ class Progress:
     def __init__(self, record: RunRecord, folder: RunFolder) -> None:
         self.pid: int | None = None
         """The process that started the latest case or test."""
+        self.last_case_change = 0.0
+        """When a case last started or ended."""
         self._record = record
         self._folder = folder
         self._params: dict[str, Any] | None = None
@@ -38,13 +40,13 @@ class Progress:
             case events.CasePlanned(case):
                 record.setdefault("planned", []).append(case)
             case events.CaseStarted(case, params):
-                self.pid, self._params = pid, params
+                self.pid, self._params, self.last_case_change = pid, params, now
                 record.update({"case": case, "step": None})
                 self._folder.save(record)
             case events.StepStarted(step):
                 record["step"] = step
             case events.CaseEnded(row):
-                self._params = None
+                self._params, self.last_case_change = None, now
                 record.update({"case": None, "step": None})
                 if row.get("status") != Status.PASS:
                     record.setdefault("first_failed_case", row["case"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shutil
 import sysconfig
@@ -82,7 +83,11 @@ def line_in_stderr(stderr: str) -> str | None:
 def _users_line(innermost_first: list[re.Match[str]]) -> str | None:
     own = (frame for frame in innermost_first if not _NOT_THE_USERS.search(frame["file"]))
     frame = next(own, innermost_first[0] if innermost_first else None)
-    return frame and f"{frame['file']}:{frame['line']} in {frame['function']}"
+    if frame is None:
+        return None
+    # devrun's own files are imported through a link that the next run removes.
+    file = os.path.realpath(frame["file"]) if "/launch/path/devrun/" in frame["file"] else frame["file"]
+    return f"{file}:{frame['line']} in {frame['function']}"
 
 
 def _is_python(process: psutil.Process) -> bool:

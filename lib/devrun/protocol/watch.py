@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from devrun import targets
 from devrun.protocol import environment
+from devrun.protocol.explain import exit_status, explain
 from devrun.protocol.lease import Cause, Lease
 from devrun.protocol.monitor import Monitor, Observer
 from devrun.protocol.progress import Progress
@@ -25,7 +26,7 @@ from devrun.results.record import RunRecord, Verdict
 from devrun.settings import Settings
 from devrun.supervise import guardian
 from devrun.supervise.child import Child
-from devrun.supervise.linux import signal_name
+from devrun.supervise.linux import Signal
 from devrun.supervise.loop import Interrupted, Loop
 from devrun.supervise.relay import Console, Outlet, Pipe
 from devrun.supervise.tty import shared_terminal
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from devrun.protocol.evidence import Evidence
     from devrun.triage.findings import Finding
 
-TIME_IS_UP_STATUS = 124
 _ABORT_WAIT_S = 3
 
 
@@ -58,7 +58,7 @@ class Watch:
         self._loop, self._console, self._settings, self._folder, self._record, observer = stage
         self._workspace, self._lease, self._launch = workspace, lease, launch
         self._progress = Progress(self._record, self._folder)
-        self._stop_signal: int | None = None
+        self._stop: Signal | None = None
         self._triage_output = ""
         stall_s = self._settings.stall
         stall_s = targets.default_stall_s(self._record["target"]) if stall_s is None else stall_s
@@ -119,22 +119,26 @@ class Watch:
         return Pipe(self._loop, consume, outlet)
 
     def _watch(self) -> None:
-        def is_over() -> bool:
-            if self._child.returncode is None:
-                self._monitor.check()
-                self._lease.poll(self._child.members)
-            return self._child.returncode is not None or self._monitor.device_broken
-
+        began, limit_s = self._loop.now, self._settings.timeout or math.inf
         try:
-            if not self._loop.wait(is_over, self._settings.timeout or math.inf):
-                self._monitor.blame(Verdict.TIMEOUT, f"still running after {self._settings.timeout:g} s")
+            while (left_s := limit_s - (self._loop.now - began)) > 0:
+                if self._loop.wait(self._is_over, left_s):
+                    return
+                if self._settings.timeout_per_case:
+                    began = max(began, self._progress.last_case_change)
+            self._monitor.blame(Verdict.TIMEOUT, f"still running at its time limit of {limit_s:g} s")
         except Interrupted as interruption:
             self._note(interruption)
 
+    def _is_over(self) -> bool:
+        if self._child.returncode is None:
+            self._monitor.check()
+            self._lease.poll(self._child.members)
+        return self._child.returncode is not None or self._monitor.device_broken
+
     def _note(self, interruption: Interrupted) -> None:
         self._monitor.blame(Verdict.INTERRUPTED, str(interruption))
-        self._stop_signal = self._stop_signal or interruption.received.number
-        self._interruption = interruption
+        self._stop = self._stop or interruption.received
 
     def _before_the_end(self) -> bool:
         """All that needs the tree alive. Returns whether the user has asked to hurry."""
@@ -144,11 +148,11 @@ class Watch:
         try:
             if child.returncode is not None:
                 self._notice_leftovers()
-            elif self._stop_signal == signal.SIGINT:
-                child.interrupt(self._interruption.received)
+            elif self._stop and self._stop.number == signal.SIGINT:
+                child.interrupt(self._stop)
                 if not self._exits_within(self._settings.grace):
                     self._examine()
-            elif cause and not self._stop_signal:
+            elif cause and not self._stop:
                 self._console.say(f"{cause.verdict.value}: {cause.reason}; collecting evidence")
                 self._examine_the_wreck(cause)
         except Interrupted:
@@ -184,7 +188,8 @@ class Watch:
         from devrun.protocol.evidence import is_targets_own
         from devrun.supervise import tree
 
-        members = tree.living(self._child.members())
+        # One that is already exiting has lost its command line, and with it what would mark it as the target's.
+        members = [member for member in self._child.members() if tree.command_line(member)]
         if left := [member for member in members if not is_targets_own(member, self._launch.own_processes)]:
             named = ", ".join(tree.describe(member.pid) for member in left[:5])
             self._console.say(f"ending what the command left running ({len(left)}): {named}")
@@ -194,10 +199,10 @@ class Watch:
     def _conclude(self, command: Sequence[str]) -> Cause:
         if self._child.interruption:
             self._note(self._child.interruption)
-        cause = self._monitor.cause or self._cause_from_exit(command)
-        self._record["exit_code"] = self._exit_status(cause)
+        cause, findings = explain(self._monitor, self._child, command[0], self._triage_output)
+        stop_signal = self._stop.number if self._stop else 0
+        self._record["exit_code"] = exit_status(cause.verdict, self._child.returncode or 0, stop_signal)
         self._record["watcher"] |= bool(self._monitor.logs.paths)
-        findings = self._findings(cause)
         needs_reset = self._monitor.device_broken or any(finding.reset for finding in findings)
         self._record.update({"findings": [finding.to_json() for finding in findings], "reset_advised": needs_reset})
         if needs_reset:
@@ -213,33 +218,6 @@ class Watch:
             with contextlib.suppress(Interrupted):
                 self._keep_the_rest(cause, findings)
         return cause
-
-    def _cause_from_exit(self, command: Sequence[str]) -> Cause:
-        returncode = self._child.returncode or 0
-        if self._child.start_error:
-            return Cause(Verdict.FAIL, f"could not start {command[0]}: {self._child.start_error}")
-        if returncode < 0:
-            return Cause(Verdict.CRASH, f"the command died of {signal_name(-returncode)}")
-        return Cause(Verdict.FAIL if returncode else Verdict.PASS, f"the command exited with status {returncode}")
-
-    def _exit_status(self, cause: Cause) -> int:
-        if cause.verdict in (Verdict.HANG, Verdict.TIMEOUT):
-            return TIME_IS_UP_STATUS
-        if cause.verdict == Verdict.INTERRUPTED and self._stop_signal:
-            return 128 + self._stop_signal
-        returncode = self._child.returncode or 0
-        return 128 - returncode if returncode < 0 else returncode or int(cause.verdict != Verdict.PASS)
-
-    def _findings(self, cause: Cause) -> list[Finding]:
-        found = self._monitor.findings()
-        if cause.verdict == Verdict.PASS:
-            # An error that a passing command caught is its own business, unless the card suffered.
-            found = [finding for finding in found if finding.reset]
-        if not found and cause.verdict != Verdict.HANG:
-            return []
-        from devrun.protocol.explain import explain
-
-        return explain(cause, found, self._triage_output)
 
     def _keep_the_rest(self, cause: Cause, findings: Sequence[Finding]) -> None:
         """What does not need the tree alive."""

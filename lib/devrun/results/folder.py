@@ -67,7 +67,11 @@ def new_run_path(log_dir: Path) -> Path:
     """A path that no other run has. Names sort by starting time, in UTC."""
     now = time.time()
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
-    return log_dir / "runs" / f"{stamp}-{int(now % 1 * 1000):03d}{os.urandom(3).hex()}"
+    return run_path(log_dir, f"{stamp}-{int(now % 1 * 1000):03d}{os.urandom(3).hex()}")
+
+
+def run_path(log_dir: Path, run_id: str) -> Path:
+    return log_dir / "runs" / run_id
 
 
 def latest_run(log_dir: Path) -> Path:

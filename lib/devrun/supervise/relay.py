@@ -9,7 +9,7 @@ import os
 import select
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from devrun import terminal
 from devrun.supervise.loop import Interrupted, Loop
@@ -115,6 +115,18 @@ class Console:
             self.stderr.flush(patience_s)
         for outlet in {self.stdout, self.stderr}:
             outlet.close()
+
+
+@contextlib.contextmanager
+def stdout_on_stderr() -> Iterator[None]:
+    """Keeps commands' output off a stdout that is to hold nothing but JSON."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 class Pipe:

@@ -40,7 +40,7 @@ def send(processes: Iterable[psutil.Process], *numbers: int) -> None:
 
 def command_line(process: psutil.Process) -> list[str]:
     try:
-        return process.cmdline() or [process.name()]
+        return process.cmdline()
     except psutil.Error:
         return []
 
@@ -50,7 +50,7 @@ def describe(pid: int) -> str:
         return "a process in another container (pid 0)"
     try:
         process = psutil.Process(pid)
-        line = " ".join(" ".join(command_line(process)).split())
+        line = " ".join(" ".join(command_line(process)).split()) or process.name()
         return f"pid {pid} ({process.username()}: {line[:100]})"
     except psutil.Error:
         return f"pid {pid}"

@@ -1,0 +1,134 @@
+"""The ladder: the cheap and safe runs of a probe come first, and the first bad one ends the climb."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from devrun import targets, terminal
+from devrun.errors import UserError, did_you_mean
+from devrun.protocol.run import execute_repeatedly
+from devrun.results.folder import run_path
+from devrun.results.record import Verdict
+from devrun.settings import Settings
+
+NOT_RUN = "not_run"
+NOT_GATED = "not_gated"
+
+
+class Rung(NamedTuple):
+    name: str
+    target: str
+    flags: tuple[str, ...] = ()
+    watched: bool = False
+    gated: bool = False
+
+
+_RUNGS = {
+    "card": (
+        Rung("small, with the watcher", "card", ("--small",), watched=True),
+        Rung("full size", "card", ("--no-time",)),
+        Rung("timing", "card", gated=True),
+    ),
+    "emu": (Rung("small", "emu", ("--small",)), Rung("full size", "emu", ("--no-time",), gated=True)),
+    "dry": (Rung("full size", "dry", ("--no-time",), gated=True),),
+    "sim": (Rung("small, with the watcher", "sim", ("--small",), watched=True, gated=True),),
+}
+
+
+class Step(NamedTuple):
+    name: str
+    target: str
+    verdict: str
+    """A run's or the gate's verdict, NOT_RUN or NOT_GATED."""
+    exit_code: int = 0
+    folder: str | None = None
+    detail: str = ""
+
+
+class Climb(NamedTuple):
+    steps: list[Step]
+
+    @property
+    def exit_code(self) -> int:
+        return next((step.exit_code for step in self.steps if step.exit_code), 0)
+
+    @property
+    def on_hardware(self) -> bool:
+        return any(step.target == "card" and step.verdict not in (NOT_RUN, Verdict.UNAVAILABLE) for step in self.steps)
+
+    def to_json(self) -> dict[str, Any]:
+        verdict = next((step.verdict for step in self.steps if step.exit_code), Verdict.PASS.value)
+        return {"verdict": verdict, "on_hardware": self.on_hardware, "steps": [step._asdict() for step in self.steps]}
+
+
+def climb(probe: Path, arguments: Sequence[str], settings: Settings, baseline: Path | None) -> Climb:
+    if not probe.is_file():
+        others = [str(path) for folder in {probe.parent, Path("probes")} for path in sorted(folder.glob("*.py"))]
+        raise UserError(f"{probe}: no such file" + (f"; {did_you_mean(str(probe), others)}" if others else ""))
+    if baseline and not baseline.exists():
+        raise UserError(f"--baseline: {baseline} does not exist")
+    target = targets.resolve(settings.target)
+    without_card = settings.target == "auto" and target != "card"
+    rungs = [rung for name in (("emu", "dry", "sim") if without_card else (target,)) for rung in _RUNGS[name]]
+    result = Climb([])
+    for number, rung in enumerate(rungs, 1):
+        if result.exit_code:
+            result.steps.append(Step(rung.name, rung.target, NOT_RUN))
+        else:
+            terminal.say(f"step {number} of {len(rungs) + 1}: {rung.name}, on {rung.target}")
+            result.steps.append(_run(rung, [str(probe), *arguments], settings))
+    measured = [step for step, rung in zip(result.steps, rungs, strict=True) if rung.gated]
+    if result.exit_code:
+        result.steps.extend(Step("gate", step.target, NOT_RUN) for step in measured)
+    else:
+        result.steps.extend(_gate(measured, baseline, settings.log_dir / "baselines" / probe.stem))
+    return result
+
+
+def _run(rung: Rung, probe: Sequence[str], settings: Settings) -> Step:
+    command = ["python", *probe, *rung.flags]
+    if not rung.watched and "TT_METAL_WATCHER" in os.environ:
+        command = ["env", "-u", "TT_METAL_WATCHER", *command]
+    watcher = (settings.watcher or 1) if rung.watched else 0
+    record = execute_repeatedly(command, settings._replace(target=rung.target, watcher=watcher))
+    folder = str(run_path(settings.log_dir, record["id"]))
+    detail = "" if record["verdict"] == Verdict.PASS else record["reason"]
+    return Step(rung.name, rung.target, record["verdict"], record["exit_code"] or 0, folder, detail)
+
+
+def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[Step]:
+    """A good climb joins the probe's own baseline. One that the user named is only read."""
+    from devrun.gate.cases import case_of
+    from devrun.gate.findings import GateVerdict
+    from devrun.gate.judge import judge
+    from devrun.gate.rules import project_rules
+    from devrun.report import gate as report
+    from devrun.results import history
+    from devrun.results.rows import read_night
+
+    rules = project_rules()
+    for step in measured:
+        assert step.folder
+        night, baseline = read_night(Path(step.folder)), named or own / step.target
+        if not night.rows:
+            yield Step("gate", step.target, NOT_GATED, 2 if named else 0, detail="the probe printed no rows")
+            continue
+        # Cases come and go at the desk, and a nightly history holds other probes too.
+        present = {case_of(row, night.origin, rules).name for row in night.rows}
+        judged = judge(night, history.load_baseline(baseline, night), rules, only=lambda _, case: case in present)  # noqa: B023
+        verdict, detail = judged.verdict, report.render(judged, shlex.quote(step.folder), shlex.quote(str(baseline)))
+        if verdict is GateVerdict.REGRESSED:
+            yield Step("gate", step.target, verdict.value, 1, step.folder, detail)
+            continue
+        if not named:
+            history.record_night(baseline, night)
+        if verdict is GateVerdict.PASS:
+            yield Step("gate", step.target, verdict.value, 0, step.folder, report.headline(judged))
+        elif named:
+            yield Step("gate", step.target, verdict.value, 2, step.folder, detail)
+        else:
+            yield Step("gate", step.target, NOT_GATED, 0, step.folder, f"no history yet; recorded in {baseline}")
