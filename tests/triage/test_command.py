@@ -78,10 +78,15 @@ def test_wrong_values_name_the_case_and_the_check_and_no_hang(run):
     assert "race" in finding.next_step
 
 
-def test_a_case_that_raised_is_classified_by_its_error(run):
+def test_a_case_that_raised_is_one_finding_classified_by_its_error(run):
     rows = [{"case": "a", "status": "error", "error": "KeyError: 'x'"}, {"case": "b", "status": "error", "error": FULL}]
-    full, other = run("fail", rows=rows, output=FULL)
-    assert (full.kind, other.explanation) == (Kind.DRAM_OVERFLOW, "Case a raised KeyError: 'x'")
+    full, other = run("fail", rows=rows, output=f"Traceback (most recent call last):\nKeyError: 'x'\n{FULL}")
+    assert (full.kind, other.explanation) == (Kind.DRAM_OVERFLOW, "Case a ended in an error: KeyError: 'x'")
+
+
+def test_a_crash_quotes_the_last_complaint(run):
+    (finding,) = run("crash", output="error: early\nsim.AlignmentError: odd address\nFatal Python error: Aborted\n")
+    assert finding.evidence == "sim.AlignmentError: odd address"
 
 
 def test_many_failed_cases_are_counted(run):

@@ -90,7 +90,8 @@ def _run(path: Path, record: Mapping[str, Any], width: int) -> str:
     details = [
         ("run", path),
         ("verdict", ": ".join(str(record[key]) for key in ("verdict", "reason") if record.get(key))),
-        *((key, record.get(key)) for key in ("target", "case", "step")),
+        ("target", record.get("target")),
+        *((key, record.get(key)) for key in ("case", "step") if record.get("case") or record.get("verdict") != "fail"),
         ("python", record.get("python_line")),
         *(("recovery", action) for action in items("recovery")),
         *(("card", f"{c.get('address')} was left {c.get('state')}") for c in items("cards") if isinstance(c, dict)),

@@ -131,8 +131,13 @@ def _skip_old_dumps(file: BinaryIO) -> None:
 def _names_beside(path: Path) -> dict[int, str]:
     """The runtime's own list of kernels, which names those of a dump that was cut short."""
     names = path.with_name(path.name.replace("watcher.log", "kernel_names.txt"))
-    if names == path or not names.is_file():
-        return {}
-    with names.open("rb") as file:
-        file.seek(max(0, names.stat().st_size - _BLOCK))
-        return dumps.read_name_list(text.plain(file.read()))
+    return {} if names == path else dumps.read_name_list(read_end(names))
+
+
+def read_end(path: Path) -> str:
+    """The last lines of a file that may not be there."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _BLOCK))
+        return text.plain(file.read())

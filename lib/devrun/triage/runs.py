@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,14 +12,14 @@ from devrun.results import folder
 from devrun.results.record import Verdict
 from devrun.triage import text
 from devrun.triage.findings import FAULTS, Finding, Kind, rank
-from devrun.triage.logs import read_logs, read_text
+from devrun.triage.logs import read_end, read_logs, read_text
 from devrun.wire.rows import CheckStatus, Row, Status
 
 MAX_CASES = 10
 
 _AFTER_CHECK = {
     "shape": "Compare the output shape that the kernel computes with the model's, padding apart.",
-    "bound": "Where the errors lie points to the cause: edges to padding, whole tiles to indexing, all to a format.",
+    "bound": "Errors at the edges suggest padding; in whole tiles, indexing; everywhere, a format or the formula.",
     "all_written": "Some tiles are never written. Check how work is split over the cores, above all the remainder.",
     "eager_equal": "Two equal calls differ, which is a race. Look for a missing barrier before a push or a pop.",
     "second_input": "Look for a buffer address kept in the cached program, or padding that leaks into the result.",
@@ -82,20 +83,37 @@ def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
     if verdict is Verdict.FAIL:
         # The command ended by itself, so it was not left waiting for a kernel or a lock.
         found, read = ([f for f in some if f.kind not in (Kind.HANG, Kind.CONTENTION)] for some in (found, read))
-    found = [*_failed_cases(path), *found, *read]
-    return [*_unexplained(verdict, record, found), *found]
+    cases = _failed_cases(path)
+    # A case that raised also printed its traceback.
+    said = " ".join(case.explanation for case in cases if case.kind is Kind.OTHER)
+    found = [*cases, *(f for f in [*found, *read] if not _repeats(f, said))]
+    return [*_unexplained(verdict, record, found, path / folder.OUTPUT), *found]
 
 
-def _unexplained(verdict: Verdict, record: Mapping[str, Any], found: list[Finding]) -> list[Finding]:
+def _repeats(finding: Finding, said: str) -> bool:
+    words = finding.explanation.partition(": ")[2]
+    return finding.kind is Kind.OTHER and not finding.reset and bool(words) and words in said
+
+
+def _unexplained(verdict: Verdict, record: Mapping[str, Any], found: list[Finding], output: Path) -> list[Finding]:
     """The verdict itself, where no finding accounts for it."""
     reason = text.quote(str(record.get("reason") or "")) or None
-    kinds = {finding.kind for finding in found}
-    if verdict is Verdict.HANG and kinds.isdisjoint({Kind.HANG, Kind.DISPATCH_TIMEOUT}):
+    if verdict is Verdict.HANG and not any(f.kind in (Kind.HANG, Kind.DISPATCH_TIMEOUT) for f in found):
         advice = "Run it again with --watcher to name the kernel."
         return [Finding(Kind.HANG, "The device stopped making progress.", advice, reset=True, evidence=reason)]
-    if verdict in _AFTER_VERDICT and not (verdict is Verdict.CRASH and found):
+    if verdict in _AFTER_VERDICT and verdict is not Verdict.CRASH:
         return [Finding(Kind.OTHER, *_AFTER_VERDICT[verdict], evidence=reason)]
-    return [] if found else [Finding(Kind.OTHER, *_NO_SIGN, evidence=reason)]
+    if found:
+        return []
+    return [Finding(Kind.OTHER, *_AFTER_VERDICT.get(verdict, _NO_SIGN), evidence=_last_complaint(output) or reason)]
+
+
+def _last_complaint(output: Path) -> str | None:
+    """The last line that reads like an error, apart from Python's own notice of a fatal signal."""
+    lines = re.finditer(
+        r"(?m)^(?!Fatal Python error).{0,200}?(?:[Ee]rror|ERROR|Exception|FAILED)\b.*", read_end(output)
+    )
+    return next((text.quote(line[0]) for line in reversed(list(lines))), None)
 
 
 def _failed_cases(path: Path) -> list[Finding]:
@@ -119,11 +137,11 @@ def _failed_case(row: Row) -> Finding:
     if not failed:
         error = str(row.get("error") or "")
         known = next((finding for finding in read_text(error) if finding.kind is not Kind.OTHER), None)
-        said = f"raised {text.quote(error)}" if error else "failed."
+        said = f"ended in an error: {text.quote(error)}" if error else "failed."
         return known or Finding(Kind.OTHER, f"{case} {said}", "Run that case alone with --case, and read its output.")
     name, check = next(iter(failed.items()))
     others = f" It also failed {', '.join(list(failed)[1:])}." if len(failed) > 1 else ""
     advice = _AFTER_CHECK.get(name, "Read what the probe's own check compares.")
-    reason = text.quote(str(check.get("reason") or "no reason given")).rstrip(".")
+    reason = text.quote("; ".join(str(check.get("reason") or "no reason given").splitlines())).rstrip(".")
     explanation = f"{case} failed the check {name}: {reason}.{others}"
     return Finding(Kind.OTHER, explanation, f"{advice} Run that case alone with --case.")
