@@ -166,6 +166,7 @@ def test_the_announced_log_keeps_its_spaces_and_loses_colour_and_source():
         "Opened hugepage file has zero size, mapping might've failed due to that.\n",
         "Allocating device buffers is potentially unsafe due to the existence of an active trace.\n",
         logged("ETH training timed out after 900 ms, on eth core 1, 0. Continuing for UBB board."),
+        f"test_errors.py::test_parse[{TIMEOUT.strip()}] PASSED\n",
         "urllib3: Timeout detected, retrying\nmake: the docs build failed\n",
         f'    raise RuntimeError("{TIMEOUT.strip()}")\n',
         '    assert "Watcher detected NOC error and stopped device" not in output\n',

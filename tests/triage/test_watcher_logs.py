@@ -115,6 +115,17 @@ def test_nothing_wrong_gives_no_finding(text):
     assert found(text) == []
 
 
+def test_errors_in_a_pytest_session_that_passed_were_expected():
+    def session(summary, error="TT_FATAL: odd shape\n"):
+        return f"=== test session starts ===\n{error}=== {summary} in 2.10s ===\n"
+
+    assert found(session("3 passed, 1 warning")) == []
+    assert len(found(session("1 failed, 2 passed"))) == 1
+    assert len(found(session("2 passed, 1 error"))) == 1
+    assert len(found(session("1 failed") + session("3 passed", ""))) == 1
+    assert len(found(session("3 passed", TIMEOUT))) == 1
+
+
 def test_the_first_dump_after_an_idle_start_is_reported_as_no_proof():
     (finding,) = read_text(log(record(2, 1, program=0), STARVED))
     assert where(finding) == THE_HANG

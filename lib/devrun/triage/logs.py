@@ -16,13 +16,16 @@ from devrun.errors import UserError
 from devrun.triage import dumps, past_dumps, text, tt_triage
 from devrun.triage.anchors import Anchors
 from devrun.triage.console import ConsoleScanner
-from devrun.triage.findings import Finding, Kind, rank
+from devrun.triage.findings import FAULTS, Finding, Kind, rank
 
 WATCHER_TAIL = 2 << 20
 """How much of a watcher log is read: three dumps of 32 Blackhole chips."""
 _REPORT_TAIL = 32 << 20
 _BLOCK = 1 << 18
 _SAMPLE = 1 << 16
+
+_PYTEST_START = b"test session starts"
+_PYTEST_PASSED = r"= \d+ passed(?:, \d+ (?:skipped|deselected|xfailed|warnings?))* in [^=\n]*=+\s*\Z"
 
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16; convert it with iconv -f utf-16 -t utf-8",
@@ -68,20 +71,28 @@ class _Logs:
 
     def add_stream(self, stream: BinaryIO, name: str, kernel_names: dict[int, str] | None = None) -> None:
         scanner = ConsoleScanner()
-        anchors = Anchors(past_dumps.ANCHORS + tt_triage.ANCHORS)
+        words = (*past_dumps.ANCHORS, *tt_triage.ANCHORS, _PYTEST_START)
+        anchors = Anchors(words)
         watcher, report = _Tail(WATCHER_TAIL), _Tail(_REPORT_TAIL)
-        first = True
+        pytest_sessions, end = 0, b""
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
-            if first:
+            if not end:
                 _refuse_other_formats(block, name)
-                # Colour can split an anchor, as in grep's output. Text that small was coloured for pasting.
-                block, first = text.plain(block).encode(), False
+                # Colour can split an anchor, as in grep's output. Cleaning is slow, but a paste fits one block.
+                block = text.plain(block).encode()
             scanner.feed(block)
-            words = {index < len(past_dumps.ANCHORS) for index, _, _ in anchors.find(block)}
-            for is_watcher_text in words:
-                (watcher if is_watcher_text else report).add(block)
+            seen = [words[index] for index, _, _ in anchors.find(block)]
+            if not set(past_dumps.ANCHORS).isdisjoint(seen):
+                watcher.add(block)
+            if not set(tt_triage.ANCHORS).isdisjoint(seen):
+                report.add(block)
+            pytest_sessions += seen.count(_PYTEST_START)
+            end = (end + block[-300:])[-300:]
         scanner.finish()
-        self._found += [*scanner.findings(), *tt_triage.read(report.text())]
+        found = scanner.findings()
+        if pytest_sessions <= 1 and re.search(_PYTEST_PASSED, text.plain(end)):
+            found = [finding for finding in found if finding.kind in FAULTS or finding.reset]  # the rest were expected
+        self._found += [*found, *tt_triage.read(report.text())]
         self._dumps.append((watcher.text(), kernel_names or {}))
 
     def findings(self, *, hang_is_proven: bool = False) -> list[Finding]:

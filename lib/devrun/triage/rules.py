@@ -57,9 +57,9 @@ class Rule(NamedTuple):
 
 
 def _is_source_code(match: re.Match[str]) -> bool:
-    """Tracebacks, compilers and grep show code that holds a message as a string. That is not the message."""
+    """Tracebacks, compilers and grep show code that holds a message as a string, and pytest a test's name."""
     before = match.string[: match.start()][-80:]
-    if not before.endswith(('"', "'", "`")):
+    if not before.endswith(('"', "'", "`", "[")):
         return False
     # Reports quote real messages too: as an exception's repr, a JSON row's error or a JUnit attribute.
     return "raise " in before or not before.endswith(("Error('", '"error": "', '"message": "', 'message="'))
