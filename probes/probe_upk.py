@@ -42,6 +42,10 @@ def setup(device: Any, case: Case) -> Trial:
     def on_host(model: Callable[..., Any]) -> Callable[..., Any]:
         return lambda x: model(x.reshape(h, w, c)).reshape(1, 1, -1, c)
 
+    def release() -> None:
+        up.release()
+        grid.release()
+
     return Trial(
         inputs=[Input((1, 1, h * w, c))],
         kernel=on_device(up),
@@ -49,7 +53,7 @@ def setup(device: Any, case: Case) -> Trial:
         bound=on_host(up.bound),
         host_model=on_host(up.reference),
         baselines={"grid": Baseline(on_device(grid), needs=["grid_sample"])},
-        release=lambda: (up.release(), grid.release()),
+        release=release,
     )
 
 

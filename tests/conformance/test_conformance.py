@@ -1,10 +1,12 @@
 """Runs the checks in calls/ on each target, so that the emulation cannot drift from real ttnn."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
+from devrun.emu import api
 from support import devrun
 
 CALLS = Path(__file__).with_name("calls")
@@ -18,3 +20,9 @@ def test_every_call_behaves_as_the_checks_say(target, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr[-4000:]
     assert re.search(r"^\d+ passed", result.stdout, re.MULTILINE)
     assert " skipped" not in result.stdout
+
+
+def test_every_emulated_call_has_a_check():
+    text = "".join(path.read_text() for path in CALLS.glob("*.py"))
+    calls = [name for name, _ in inspect.getmembers(api, inspect.isfunction) if not name.startswith("_")]
+    assert [name for name in calls if not re.search(rf'(ttnn\.|"|import .*){name}\b', text)] == []

@@ -43,6 +43,7 @@ class Memory:
         size = max(-(-pages // self._banks) * round_up(spec.page_bytes, _ALIGNMENT), _ALIGNMENT)
         for address, room in self._gaps():
             if room >= size:
+                self._grow((address + size) * self._banks)
                 self._taken[address] = size
                 return address
         raise RuntimeError(
@@ -53,13 +54,15 @@ class Memory:
     def free(self, address: int) -> None:
         del self._taken[address]
 
-    def raw(self, address: int, nbytes: int) -> torch.Tensor:
-        """The bytes at an address, whoever owns them now. The view holds until a higher address is first used."""
-        start = address * self._banks
-        missing = start + nbytes - self._bytes.numel()
+    def _grow(self, nbytes: int) -> None:
+        missing = nbytes - self._bytes.numel()
         if missing > 0:
             more = round_up(max(missing, self._bytes.numel() // 2), _ALIGNMENT)
             self._bytes = torch.nn.functional.pad(self._bytes, (0, more), value=_NEVER_WRITTEN)
+
+    def raw(self, address: int, nbytes: int) -> torch.Tensor:
+        """The bytes at an address, whoever owns them now. The view holds until the next allocation."""
+        start = address * self._banks
         return self._bytes[start : start + nbytes]
 
     def view(self) -> MemoryView:

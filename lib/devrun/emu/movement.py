@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import torch
 
 from devrun.emu.spec import TILE_SIZE, DataType, Layout, MemoryConfig, Spec
+from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, launch, view
 from devrun.emu.transfer import from_values, values_of
 
 
 def _assign(out: torch.Tensor, values: torch.Tensor) -> None:
-    out.copy_(values.reshape(out.shape))
+    pack(out, values.reshape(out.shape))
 
 
 def _axis(dim: int, tensor: Tensor) -> int:

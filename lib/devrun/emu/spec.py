@@ -145,5 +145,5 @@ class Spec:
 
     def crop(self, padded: torch.Tensor) -> torch.Tensor:
         """A view of the values without their tile padding."""
-        added = (0,) * (padded.dim() - len(self.shape))
-        return padded[(*added, *(slice(size) for size in self.shape))]
+        added: tuple[int | slice, ...] = (0,) * (padded.dim() - len(self.shape))
+        return padded[added + tuple(slice(size) for size in self.shape)]

@@ -36,7 +36,7 @@ def _unpack_bfloat8(raw: torch.Tensor) -> torch.Tensor:
 
 def pack(out: torch.Tensor, values: torch.Tensor) -> None:
     """Store computed values as the device's packer does. Unlike the host, it rounds ties away from zero."""
-    if out.dtype is torch.bfloat16:
+    if out.dtype is torch.bfloat16 and values.dtype is not torch.bfloat16:
         values = (values.float().view(torch.int32) + 0x8000).bitwise_and_(-0x10000).view(torch.float32)
     out.copy_(values)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
+from typing import NoReturn
 
 import torch
 
@@ -12,7 +13,7 @@ from devrun.emu import storage
 from devrun.emu.device import MeshDevice
 from devrun.emu.memory import Buffer
 from devrun.emu.spec import DataType, Layout, MemoryConfig, Shape, Spec, StorageType
-from devrun.emu.strict import Strict, require
+from devrun.emu.strict import NotModelledError, Strict, require
 
 
 class Tensor(Strict):
@@ -72,6 +73,11 @@ class Tensor(Strict):
 
     def __repr__(self) -> str:
         return f"ttnn.Tensor(shape={self.shape}, dtype={self.dtype}, layout={self.layout})"
+
+    def _operator(self, other: object) -> NoReturn:
+        raise NotModelledError("operators and indexing on a tensor (it has ttnn.add, ttnn.slice and the like)")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = __getitem__ = _operator
 
     def _buffer(self) -> Buffer:
         require(self._device, "The tensor must be on the device, but it is on the host")
