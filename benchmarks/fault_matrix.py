@@ -58,7 +58,7 @@ def correlation(least: float) -> Passes:
             return False
         with np.errstate(all="ignore"):
             finite = [np.nan_to_num(side.astype(np.float64), posinf=0, neginf=0).ravel() for side in pair]
-            return bool(np.corrcoef(finite)[0, 1] >= least)
+            return bool(np.min(np.corrcoef(finite)) >= least)
 
     return passes
 

@@ -11,7 +11,7 @@ from devrun.probe.artifacts import ArtifactStore
 from devrun.probe.checks import CHECKS, VALUE_CHECKS, Examination
 from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Baseline, Outcome, Trial
-from devrun.probe.device import Device, NotTraceable, as_tensors, read_all
+from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
 from devrun.probe.inputs import Expectation, draw, error_metrics
 from devrun.probe.pieces import Array
@@ -49,7 +49,7 @@ class CaseRun:
             self._card.skip(["trace_equal"], reason)
         if reason := self._lacks("values"):
             self._card.skip([*VALUE_CHECKS, *equalities], reason)
-        metrics.update(trial.metrics, n=None, neq_host_model=None)
+        metrics.update(trial.metrics, n=metrics.get("n"), neq_host_model=None)
         kinds = ["max_err", "mean_err", *["ms"] * self._timed, *Footprint._fields * (not self._lacks("footprint"))]
         metrics.update({f"{kind}_{path}": None for kind in kinds for path in ("kernel", *trial.baselines)})
 
@@ -89,7 +89,7 @@ class CaseRun:
                     as_tensors(baseline.run(*inputs)) if baseline.host else self._device.call(baseline.run, inputs)
                 )
             except RuntimeError as error:
-                reason = f"it raised {type(error).__name__}: {error}"
+                reason = f"it raised {describe(error)}"
             self._device.synchronize()  # raises in turn if the device is what failed
         if reason:
             self._card.skip([f"{name}_equal" if baseline.must_equal else f"baseline_{name}"], reason)
@@ -101,6 +101,7 @@ class CaseRun:
             self._card.metrics.update(error_metrics(name, expected.compare(theirs)))
             for comparison in map(compare, results, theirs) if baseline.must_equal else ():
                 self._card.judge(f"{name}_equal", None if comparison else f"the kernel differs from it: {comparison}")
+            self._inputs.fill(self._device, self._inputs)  # the baseline is not held to leaving them alone
         outputs.clear()
         self._count(name, baseline.run, inputs)
         return True

@@ -7,7 +7,7 @@ did, so it gets the poisoned address, and it is given the second set of inputs.
 
 from __future__ import annotations
 
-import gc
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +20,7 @@ from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
 from devrun.probe.pieces import Array
+from devrun.probe.poison import Poison, which_output
 from devrun.probe.scorecard import Scorecard
 
 MODEL_STEP = "host model"
@@ -35,7 +36,7 @@ class Examination:
         self._device, self._trial, self._card = device, trial, card
         self._first, self._second = first, second
         self._has_values = not device.target.lacks("values")
-        self._poisons: dict[str, Any] = {}
+        self._poison = Poison(device, trial, (first, second))
         self._poisoned: list[tuple[Any, int]] = []
         self._second_results: list[Array] = []
         self.outputs: Tensors = []
@@ -52,13 +53,15 @@ class Examination:
         if not all(tensors.is_on_device(output) for output in self.outputs):
             raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
         shapes = [tuple(output.shape) for output in self.outputs]
-        self._card.metrics["n"] = sum(int(np.prod(shape)) for shape in shapes)
+        size = sum(map(math.prod, shapes))
+        if self._card.metrics["n"] is None:  # else it is a parameter, as of a matmul
+            self._card.metrics["n"] = size
         if self._has_values:
             self.results = read_all(self.outputs)
 
         self._card.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._first.values)
-        problem = expected.shape_problem(shapes) or (None if self._card.metrics["n"] else "the output has no elements")
+        problem = expected.shape_problem(shapes) or (None if size else "the output has no elements")
         self._card.judge("shape", problem)
         if problem:
             return None
@@ -81,6 +84,9 @@ class Examination:
         self._card.start("second input")
         self._second_results = self._call_on_poison(self._second, poison=False)
         self._judge_leak(before, calls=loop)
+        if self._poisoned == tensors.addresses(self.outputs):
+            # The op writes every result to one tensor, which the probe's own checks expect to hold the first.
+            self._device.call(self._trial.kernel, self._first.device)
         if self._has_values:
             self._judge_inputs()
             self._card.start(MODEL_STEP)
@@ -99,8 +105,7 @@ class Examination:
             ) as replay:
                 for number in range(1, loop + 1):
                     self._judge_replay(replay, calls, f"replay {number}", new_input=False)
-                for tensor, host in zip(self._second.device, self._first.host, strict=True):
-                    self._device.overwrite(tensor, host)
+                self._second.fill(self._device, self._first)
                 self._judge_replay(replay, calls, "the replay with new input", new_input=True)
         except NotTraceable as error:
             self._card.judge("trace_equal", f"the kernel cannot be captured in a trace: {error}")
@@ -131,51 +136,17 @@ class Examination:
         if not self._has_values:
             return []
         results = read_all(outputs)
-        if self._poisoned == [tensors.address(output) for output in outputs]:
-            self._card.judge("all_written", self._unwritten(results))
+        if self._poisoned == tensors.addresses(outputs):
+            self._card.judge("all_written", self._poison.remains(outputs, results, inputs))
         elif self._poisoned:
             self._card.skip(["all_written"], "the next call's output did not get the poisoned address")
-        if poison:
-            refusal = self._poison(outputs)
-            self._poisoned = [] if refusal else [tensors.address(output) for output in outputs]
-            if refusal:
-                self._card.skip(["all_written"], refusal)
+        if poison and self._poison.apply(outputs):
+            self._poisoned = tensors.addresses(outputs)
+        elif poison:
+            self._card.skip(["all_written"], "the output is a view of an input")
         return results
 
-    def _poison(self, outputs: Tensors) -> str | None:
-        """Fill the outputs with the sentinel, or say why that cannot be done."""
-        inputs = [tensors.address(tensor) for tensor in (*self._first.device, *self._second.device)]
-        if any(tensors.address(output) in inputs for output in outputs):
-            return "the output is a view of an input"
-        for output in outputs:
-            shape, dtype, layout = tuple(output.shape), output.dtype, output.layout
-            key = f"{shape} {dtype} {layout}"
-            if key not in self._poisons:
-                self._poisons[key] = tensors.on_host(np.broadcast_to(tensors.sentinel(dtype), shape), dtype, layout)
-            self._device.overwrite(output, self._poisons[key])
-        return None
-
-    def _unwritten(self, results: Sequence[Array]) -> str | None:
-        for position, (values, output) in enumerate(zip(results, self.outputs, strict=True)):
-            sentinel = tensors.sentinel(output.dtype)
-            left = values == sentinel
-            # A small integer type has no value to spare: its sentinel may be a true result.
-            if left.any() and not (output.dtype.name in ("UINT8", "UINT16") and self._is_true_result(left, position)):
-                where = compare(left, np.zeros_like(left)).text.splitlines()[2]
-                return (
-                    f"{_output(position, results)}{np.count_nonzero(left)} of {left.size} elements were never written: "
-                    f"they still hold the sentinel that the harness put there\n{where}"
-                )
-        return None
-
-    def _is_true_result(self, places: Array, position: int) -> bool:
-        sentinel = tensors.sentinel(self.outputs[position].dtype)
-        sets = (self._first, self._second)
-        return any((as_arrays(self._trial.model(*s.values))[position][places] == sentinel).all() for s in sets)
-
     def _judge_leak(self, before: dict[str, int], calls: int) -> None:
-        if self._device.allocated_bytes() != before:
-            gc.collect()  # a tensor in a reference cycle is freed late, but is no leak
         growth = {kind: now - before[kind] for kind, now in self._device.allocated_bytes().items()}
         leaks = " and ".join(f"{size} bytes of {kind}" for kind, size in growth.items() if size > 0)
         problem = f"{leaks} stayed allocated after {calls} warm call{'s' * (calls > 1)}: the kernel leaks a tensor"
@@ -193,9 +164,11 @@ class Examination:
             for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
                 now = tensors.read(tensor)
                 if values.size and count_unequal(now, values):
-                    self._card.judge(
-                        "inputs_unchanged", f"the kernel wrote to input {position}: {compare(now, values)}"
-                    )
+                    self._device.overwrite(tensor, inputs.host[position])
+                    cause = "the kernel wrote to input {}"
+                    if count_unequal(tensors.read(tensor), values):
+                        cause = "input {} does not survive the trip to the device and back, even with no kernel"
+                    self._card.judge("inputs_unchanged", f"{cause.format(position)}: {compare(now, values)}")
 
     def _judge_second_input(self) -> None:
         expected = Expectation.of(self._trial, self._second.values)
@@ -223,13 +196,14 @@ class Examination:
         return "right for the first inputs, but not for the second\n"
 
     def _judge_replay(self, replay: Callable[[], float], calls: list[Tensors], name: str, *, new_input: bool) -> None:
-        refusals = [self._poison(outputs) for outputs in calls]
+        for outputs in calls:
+            self._poison.apply(outputs)
         replay()
         eager, inputs = (self.results, self._first) if new_input else (self._second_results, self._second)
         for number, outputs in enumerate(calls, 1):
             results = read_all(outputs)
             problem = self._difference(results, eager, inputs)
-            if problem and not any(refusals) and (unwritten := self._unwritten(results)):
+            if problem and (unwritten := self._poison.remains(outputs, results, inputs)):
                 problem = f"the replay did not write its output: {unwritten}"
             elif problem and new_input and all(map(_same_bits, results, self._second_results)):
                 problem = "the result is that of the old input: the trace has baked its input in"
@@ -250,7 +224,7 @@ class Examination:
             self._card.judge(check, None)
         for position, comparison in enumerate(comparisons):
             if not comparison:
-                self._card.judge(check, f"{preface}{_output(position, results)}{comparison}")
+                self._card.judge(check, f"{preface}{which_output(position, results)}{comparison}")
                 self.exhibit = self.exhibit or Exhibit(
                     results[position],
                     expected.values[position],
@@ -265,13 +239,9 @@ class Examination:
                 self.exhibit = self.exhibit or Exhibit(got, wanted, np.zeros(()), 0, inputs.values)
                 comparison = compare(got, wanted)
                 words = "the sign of a zero, or the bits of a NaN" if comparison else comparison
-                return f"{_output(position, results)}{words}"
+                return f"{which_output(position, results)}{words}"
         return None
 
 
 def _same_bits(one: Array, other: Array) -> bool:
     return one.dtype == other.dtype and np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))
-
-
-def _output(position: int, outputs: Sequence[Any]) -> str:
-    return f"output {position}: " if len(outputs) > 1 else ""

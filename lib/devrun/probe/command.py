@@ -15,6 +15,7 @@ from devrun.errors import UserError, did_you_mean
 from devrun.probe.cases import by_name, select
 from devrun.probe.declaration import Case, Trial
 from devrun.probe.output import Output
+from devrun.wire import events
 from devrun.wire.debugging import allow_inspection
 
 
@@ -43,7 +44,9 @@ class Probe:
         options = self._parse(argv)
         try:
             if options.list:
-                sys.stdout.writelines(f"{name}\n" for name in self._selected(options))
+                for name in self._selected(options):
+                    events.send(events.CasePlanned(name))  # stdout may also hold what ttnn logged on import
+                    print(name)
                 sys.exit(0)
             output = Output(self._name, options.json)
         except UserError as error:

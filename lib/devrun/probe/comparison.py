@@ -25,6 +25,8 @@ class Comparison:
     """The largest absolute error; infinite if a NaN or an infinity has no match."""
     mean_error: float = math.nan
     """The mean of `actual - expected`, with its sign: a bias."""
+    where: str = ""
+    """The rows, columns and tiles of the wrong elements."""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -70,7 +72,7 @@ def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Co
                 diagnosis = diagnosis or Diagnosis(got, wanted)
                 diagnosis.add(piece, outside, bound)
         if diagnosis:
-            return Comparison(False, diagnosis.text(), size, diagnosis.count, largest, total / size)
+            return Comparison(False, diagnosis.text(), size, diagnosis.count, largest, total / size, diagnosis.where())
     if both_nan == size:
         return Comparison(False, "nothing to compare: every element is NaN on both sides", size)
     text = f"all {size} elements are within the bound; the largest error is {largest:.6g}"

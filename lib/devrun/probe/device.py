@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -37,12 +38,14 @@ class Device:
         with WAITS.on("opening the device"):
             handle = ttnn.open_device(**{**defaults, **options})
         WAITS.queued = 0
+        gc.freeze()  # spares each collection in `allocated_bytes` a walk through all of torch
         try:
             handle.enable_program_cache()
             # Only fast dispatch has a queue; the same targets have traces.
             with WAITS.on_each_operation(ttnn, queues=not target.lacks("trace")):
                 yield cls(handle, target)
         finally:
+            gc.unfreeze()
             WAITS.queued += 1
             with WAITS.on("closing the device"):
                 ttnn.close_device(handle)
@@ -77,6 +80,7 @@ class Device:
             ttnn.copy_host_to_device_tensor(host, tensor)
 
     def allocated_bytes(self) -> dict[str, int]:
+        gc.collect()  # a tensor in a reference cycle is freed late, but is no leak
         kinds = (ttnn.BufferType.DRAM, ttnn.BufferType.L1, ttnn.BufferType.L1_SMALL)
         views = {kind.name: ttnn.get_memory_view(self.handle, kind) for kind in kinds}
         return {name: view.total_bytes_allocated_per_bank * view.num_banks for name, view in views.items()}
@@ -92,7 +96,7 @@ class Device:
                 for _ in range(calls):
                     record()
             except Exception as error:
-                raise NotTraceable(f"{type(error).__name__}: {error}") from error
+                raise NotTraceable(describe(error)) from error
             finally:
                 operations, WAITS.queued = max(calls, WAITS.queued), 0
                 with WAITS.on("ending a trace"):
@@ -111,6 +115,11 @@ class Device:
             seconds = time.perf_counter() - started
         WAITS.queued = 0
         return seconds
+
+
+def describe(error: BaseException) -> str:
+    """On one line, without the native backtrace that ttnn appends."""
+    return " ".join(f"{type(error).__name__}: {error}".partition("backtrace:")[0].split())
 
 
 def as_tensors(result: Any) -> Tensors:

@@ -84,13 +84,13 @@ class Diagnosis:
             f"{self.count} of {size} elements ({share}) are wrong",
             f"worst: {index} is {_number(worst.actual)}, expected {_number(worst.expected)}"
             + (f" within {worst.bound:.3g}" if 0 < worst.bound < math.inf else ""),
-            f"where: {self._where()}",
+            f"where: {self.where()}",
         ]
         if looks := self._looks():
             lines.append(f"looks like: {'; '.join(looks)}")
         return "\n".join(lines)
 
-    def _where(self) -> str:
+    def where(self) -> str:
         places = []
         planes = np.reshape(self._rows.any(axis=1), self._planes)
         for axis in range(planes.ndim):

@@ -25,6 +25,11 @@ class InputSet:
     values: list[Array]
     """As the device holds them, in the types that the model takes."""
 
+    def fill(self, device: Device, source: InputSet) -> None:
+        """Write a set's values into this set's device tensors, in place."""
+        for tensor, host in zip(self.device, source.host, strict=True):
+            device.overwrite(tensor, host)
+
 
 def draw(device: Device, inputs: Sequence[Input], seed: int, case: str, *, second: bool) -> InputSet:
     """The values depend on the seed and the case's name alone, not on which cases ran before."""

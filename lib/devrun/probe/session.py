@@ -20,7 +20,7 @@ from devrun.probe.case_run import CaseRun
 from devrun.probe.cases import parameters
 from devrun.probe.checks import MODEL_STEP
 from devrun.probe.declaration import Case, Trial
-from devrun.probe.device import Device
+from devrun.probe.device import Device, describe
 from devrun.probe.output import Output, send_native_output_to_stderr
 from devrun.probe.scorecard import Scorecard
 from devrun.probe.target import Target, watcher_is_on
@@ -56,7 +56,7 @@ class Session:
                     events.send(events.StepStarted("close device"))
         except RuntimeError as error:
             traceback.print_exc()
-            self._output.trouble = f"the device failed: {_first_line(error)}"
+            self._output.trouble = f"the device failed: {describe(error)}"
         for name, case in waiting.items():
             card = self._scorecard(name, case)
             card.end(Status.NOT_RUN, self._output.trouble or "")
@@ -75,9 +75,9 @@ class Session:
                 self._run_case(device, name, case, card)
             except (Exception, SystemExit) as error:  # a kernel's sys.exit(0) must not end the probe as a pass
                 traceback.print_exc()
-                card.end(Status.ERROR, f"in {card.step}: {type(error).__name__}: {error}")
+                card.end(Status.ERROR, f"in {card.step}: {describe(error)}")
                 if self._is_device_error(error, card.step):
-                    self._output.trouble = f"a device error in {name} stopped the probe: {_first_line(error)}"
+                    self._output.trouble = f"a device error in {name} stopped the probe: {describe(error)}"
             self._output.publish(card.row())
             if self._output.trouble:
                 return
@@ -105,10 +105,6 @@ class Session:
     def _scorecard(self, name: str, case: Case) -> Scorecard:
         identity = {"probe": self._probe, "case": name, "target": self._target.value, "board": self._board}
         return Scorecard({**identity, "seed": self._options.seed, "watcher": watcher_is_on()}, parameters(case))
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def _versions(target: Target) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -54,5 +55,5 @@ def rounded(values: Array, dtype: Any) -> Array:
     return values.astype(np.float32) if dtype == ttnn.float32 else values
 
 
-def address(tensor: Any) -> tuple[Any, int]:
-    return tensor.memory_config().buffer_type, tensor.buffer_address()
+def addresses(tensors: Iterable[Any]) -> list[tuple[Any, int]]:
+    return [(tensor.memory_config().buffer_type, tensor.buffer_address()) for tensor in tensors]

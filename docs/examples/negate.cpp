@@ -1,0 +1,21 @@
+// Negates a bf16 tensor in DRAM, one tile at a time, by flipping each sign bit.
+#include "dataflow_api.h"
+
+void kernel_main() {
+    constexpr uint32_t tile_bytes = 2048;
+    const InterleavedAddrGen<true> source = {.bank_base_address = get_arg_val<uint32_t>(0), .page_size = tile_bytes};
+    const InterleavedAddrGen<true> result = {.bank_base_address = get_arg_val<uint32_t>(1), .page_size = tile_bytes};
+    const uint32_t tiles = get_arg_val<uint32_t>(2);
+    const uint32_t scratch = get_write_ptr(0);
+    volatile uint32_t* pairs = reinterpret_cast<volatile uint32_t*>(scratch);
+
+    for (uint32_t tile = 0; tile < tiles; ++tile) {
+        noc_async_read(get_noc_addr(tile, source), scratch, tile_bytes);
+        noc_async_read_barrier();
+        for (uint32_t i = 0; i < tile_bytes / 4; ++i) {
+            pairs[i] = pairs[i] ^ 0x80008000;
+        }
+        noc_async_write(scratch, get_noc_addr(tile, result), tile_bytes);
+        noc_async_write_barrier();
+    }
+}

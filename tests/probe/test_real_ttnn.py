@@ -1,0 +1,121 @@
+"""The examples of the manual, and the harness itself, on real ttnn."""
+
+import json
+import shutil
+
+import pytest
+
+from support import ROOT, devrun
+
+EXAMPLES = ROOT / "docs/examples"
+VALUE_CHECKS = ["inputs_unchanged", "all_written", "bound", "eager_equal", "second_input"]
+
+
+def run(target, script, *flags, cwd):
+    """Also shows that stdout holds nothing but rows and the last word, whatever the runtime logs."""
+    done = devrun("--target", target, "--", "python", script, *flags, cwd=cwd)
+    assert done.returncode in (0, 1), done.stderr
+    *lines, last = done.stdout.splitlines()
+    assert last == ["ALL OK", "FAILED"][done.returncode]
+    return [json.loads(line) for line in lines]
+
+
+def checks_that(status, row):
+    return [name for name, check in row["checks"].items() if check["status"] == status]
+
+
+@pytest.mark.parametrize("name", ["probe_add.py", "probe_negate.py", "negate.cpp"])
+def test_the_manual_shows_the_examples_as_they_are(name):
+    assert (EXAMPLES / name).read_text() in (ROOT / "docs/writing-a-probe.md").read_text()
+
+
+@pytest.mark.slow
+def test_the_short_example_on_the_emulation(tmp_path):
+    (row,) = run("emu", EXAMPLES / "probe_add.py", cwd=tmp_path)
+    assert checks_that("pass", row) == ["shape", *VALUE_CHECKS, "no_leak", "trace_equal"]
+    assert row["ms_kernel"] > 0
+
+
+@pytest.mark.dry
+def test_on_dry_nothing_about_values_is_called_passed_and_the_footprint_is_counted(tmp_path):
+    (row,) = run("dry", EXAMPLES / "probe_add.py", cwd=tmp_path)
+    assert (row["target"], row["status"], checks_that("pass", row)) == ("dry", "pass", ["shape", "no_leak"])
+    unknown = ["eager_equal", "trace_equal", "neq_host_model", "max_err_kernel", "mean_err_kernel", "ms_kernel"]
+    assert [row[key] for key in unknown] == [None] * len(unknown)
+    assert (row["device_ops_kernel"], row["bytes_moved_kernel"]) == (1, 3 * 4096 * 512 * 2)
+    assert row["peak_l1_kernel"] >= 3 * 2048  # a tile of circular buffer for each tensor
+
+
+MISTAKES = """
+from devrun.probe import Input, Probe, Trial
+from devrun.wire import events
+import ttnn
+
+kept, waits = [], set()
+send, events.send = events.send, lambda event: (waits.add(getattr(event, "what", None)), send(event))
+KERNELS = {
+    "refused": lambda x: ttnn.matmul(x, x),
+    "leak": lambda x: kept.append(ttnn.neg(x)) or ttnn.neg(x),
+    "shape": lambda x: ttnn.transpose(x, 0, 1),
+    "slice": lambda x: ttnn.slice(x, [0, 0], [32, 32]),
+}
+
+def setup(device, case):
+    model = (lambda x: x[:, :32]) if case["kind"] == "slice" else (lambda x: -x)
+    return Trial([Input((32, 128))], KERNELS[case["kind"]], model, metrics={"announced": "ttnn.neg" in waits})
+
+Probe(lambda args: [{"kind": kind} for kind in KERNELS], setup).main()
+"""
+
+
+@pytest.mark.dry
+def test_dry_finds_refused_calls_leaks_and_wrong_shapes_in_one_run(tmp_path):
+    (tmp_path / "mistakes.py").write_text(MISTAKES)
+    refused, leak, shape, sliced = run("dry", "mistakes.py", cwd=tmp_path)
+    assert refused["status"] == "error"
+    assert "backtrace" not in refused["error"]
+    assert (checks_that("fail", leak), checks_that("fail", shape)) == (["no_leak"], ["shape"])
+    assert (sliced["status"], sliced["bytes_moved_kernel"], sliced["announced"]) == ("pass", 2 * 2048, True)
+
+
+@pytest.mark.sim
+def test_the_short_example_on_the_simulator(tmp_path):
+    rows = run("sim", EXAMPLES / "probe_add.py", "--small", cwd=tmp_path)
+    assert [checks_that("pass", row) for row in rows] == [["shape", *VALUE_CHECKS, "no_leak"]] * 2
+    assert [(row["target"], row["trace_equal"]) for row in rows] == [("sim", None)] * 2
+
+
+@pytest.mark.sim
+def test_the_example_with_its_own_kernel(tmp_path):
+    (row,) = run("sim", EXAMPLES / "probe_negate.py", cwd=tmp_path)
+    assert checks_that("pass", row) == ["shape", *VALUE_CHECKS, "no_leak"]
+
+
+@pytest.mark.sim
+def test_a_real_kernel_that_misses_its_last_tile_is_caught(tmp_path):
+    shutil.copy(EXAMPLES / "probe_negate.py", tmp_path)
+    (tmp_path / "negate.cpp").write_text((EXAMPLES / "negate.cpp").read_text().replace("< tiles", "< tiles - 1"))
+    (row,) = run("sim", "probe_negate.py", cwd=tmp_path)
+    assert checks_that("fail", row)[0] == "all_written"
+    assert "1 of 4 tiles: (1, 1)" in row["checks"]["all_written"]["reason"]
+
+
+ROW_MAJOR_PERMUTE = """
+from devrun.probe import Input, Probe, Trial
+import ttnn
+
+def setup(device, case):
+    weights = Input((8, 4, 3, 3), layout=ttnn.ROW_MAJOR_LAYOUT)
+    return Trial([weights], lambda x: ttnn.permute(x, (2, 3, 1, 0)), lambda x: x.transpose(2, 3, 1, 0))
+
+Probe(lambda args: [{}], setup).main()
+"""
+
+
+@pytest.mark.sim
+def test_the_simulators_loss_of_odd_row_ends_is_caught_and_not_held_against_the_kernel(tmp_path):
+    (tmp_path / "permute.py").write_text(ROW_MAJOR_PERMUTE)
+    (row,) = run("sim", "permute.py", cwd=tmp_path)
+    assert checks_that("fail", row)[:2] == ["inputs_unchanged", "bound"]
+    assert "even with no kernel" in row["checks"]["inputs_unchanged"]["reason"]
+    assert row["checks"]["bound"]["reason"].startswith("96 of 288 elements")
