@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -120,7 +119,7 @@ def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[S
         # Cases come and go at the desk, and a nightly history holds other probes too.
         present = {case_of(row, night.origin, rules).name for row in night.rows}
         judged = judge(night, history.load_baseline(baseline, night), rules, only=lambda _, case: case in present)  # noqa: B023
-        verdict, detail = judged.verdict, report.render(judged, shlex.quote(step.folder), shlex.quote(str(baseline)))
+        verdict, detail = judged.verdict, report.render(judged, step.folder, baseline)
         if verdict is GateVerdict.REGRESSED:
             yield Step("gate", step.target, verdict.value, 1, step.folder, detail)
             continue

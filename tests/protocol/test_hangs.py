@@ -28,6 +28,9 @@ OVERFLOW = """
 where = "Device 0 Core 20-19: NCRISC"
 runtime.say(f"Watcher detected stack overflow on {where}! Kernel k.cpp uses (at least) all of the stack.")
 """
+LOGGED_OVERFLOW = (
+    "Stack usage summary:\n\tNCRISC highest stack usage: 0 bytes free, on core 20-19, running kernel k.cpp (OVERFLOW)\n"
+)
 
 
 def begin(tmp_path, source, *options, **popen):
@@ -172,7 +175,9 @@ def test_is_not_a_hang(tmp_path, source):
     "then", ["pass", "runtime.watch(runtime.idle, 'old.log', mode='a')"], ids=["as is", "appended"]
 )
 def test_yesterdays_watcher_log_is_not_a_hang(tmp_path, then):
-    (tmp_path / "old.log").write_text("".join(runtime.dump(number, runtime.stuck(0)) for number in range(1, 99)))
+    (tmp_path / "old.log").write_text(
+        "".join(runtime.dump(number, runtime.stuck(0), LOGGED_OVERFLOW) for number in range(1, 99))
+    )
     os.utime(tmp_path / "old.log", (0, time.time() - 86400))
     source = f"runtime.say('Watcher log file: ' + os.path.abspath('old.log'))\n{then}\ntime.sleep({LONG_S})"
     assert run(tmp_path, source)[1]["verdict"] == "pass"
@@ -226,11 +231,12 @@ def test_a_stack_overflow_is_a_fault_though_the_command_exits_0(tmp_path):
 
 
 def test_a_stack_overflow_that_only_the_watcher_log_shows_is_a_fault(tmp_path):
-    summary = "Stack usage summary:\\n\\tNCRISC highest stack usage: 0 bytes free, on core 20-19, running kernel k.cpp"
     source = f"""
 folder = os.environ["TT_METAL_LOGS_PATH"] + "/generated/watcher"
 os.makedirs(folder)
-open(folder + "/watcher.log", "w").write(runtime.dump(1, runtime.idle(0), "{summary} (OVERFLOW)\\n"))
+with open(folder + "/watcher.log", "w") as log:
+    log.write(runtime.dump(1, runtime.idle(0), {LOGGED_OVERFLOW!r}))
+    log.write("At 0.001s starting\\n" + runtime.dump(1, runtime.idle(0)))
 """
     result, record = run(tmp_path, source)
     assert (result.returncode, record["verdict"], record["findings"][0]["kind"]) == (1, "fault", "stack_overflow")

@@ -5,12 +5,10 @@ Triage is imported only where there is something to read, since most runs have n
 
 from __future__ import annotations
 
-import contextlib
 from typing import TYPE_CHECKING
 
-from devrun.errors import UserError
 from devrun.protocol.lease import Cause
-from devrun.protocol.monitor import STACK_OVERFLOW, Monitor
+from devrun.protocol.monitor import Monitor
 from devrun.results.record import Verdict
 from devrun.supervise.child import Child
 from devrun.supervise.linux import signal_name
@@ -23,15 +21,6 @@ TIME_IS_UP_STATUS = 124
 
 def explain(monitor: Monitor, child: Child, program: str, triage_output: str) -> tuple[Cause, list[Finding]]:
     found = monitor.findings()
-    if monitor.logs.paths:
-        from devrun.triage.findings import FAULTS
-        from devrun.triage.logs import read_logs
-
-        # The console may have been redirected, and a stack overflow does not stop the command from exiting 0.
-        with contextlib.suppress(UserError):
-            if logged := [finding for finding in read_logs(monitor.logs.paths) if finding.kind in FAULTS]:
-                monitor.blame(*STACK_OVERFLOW)
-                found += logged
     cause = monitor.cause or _cause_from_exit(child, program)
     if cause.verdict == Verdict.PASS:
         # An error that a passing command caught is its own business, unless the card suffered.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from devrun.triage.findings import Finding
 
 Observer = Callable[[events.Event], None]
-STACK_OVERFLOW = Cause(Verdict.FAULT, "the watcher caught a stack overflow")
+_STACK_OVERFLOW = Cause(Verdict.FAULT, "the watcher caught a stack overflow")
 _STDERR_KEPT_BYTES = 1 << 17
 
 
@@ -84,7 +84,7 @@ class Monitor:
         if now < self._next_check:
             return
         self._next_check = now + TICK_S / 2
-        self.logs.read(now)
+        self._read_logs()
         if not self._stall_s or self.device_broken:
             return
         if self.logs.stuck(self._stall_s):
@@ -103,10 +103,11 @@ class Monitor:
         self._progress.add_printed(self._rows.finish())
         for scanner in self._scanners_in_use():
             self._heed(scanner.finish())
-        self.logs.read(self._loop.now)
+        self._read_logs()
 
     def findings(self) -> list[Finding]:
-        return [*self._proof, *(finding for scanner in self._scanners_in_use() for finding in scanner.findings())]
+        printed = (finding for scanner in self._scanners_in_use() for finding in scanner.findings())
+        return [*self._proof, *printed, *self.logs.overflows]
 
     @cached_property
     def _scanners(self) -> tuple[ConsoleScanner, ConsoleScanner]:
@@ -118,13 +119,18 @@ class Monitor:
     def _scanners_in_use(self) -> tuple[ConsoleScanner, ...]:
         return vars(self).get("_scanners", ())
 
+    def _read_logs(self) -> None:
+        self.logs.read(self._loop.now)
+        if self.logs.overflows:
+            self.blame(*_STACK_OVERFLOW)
+
     def _call_hang(self, reason: str, pid: int | None = None) -> None:
         self.waiting_pid = self.waiting_pid or pid
         if self.device_broken:
             return
         self.device_broken = True
         self.blame(Verdict.HANG, reason)
-        self.logs.read(self._loop.now)
+        self._read_logs()
         self._proof = self.logs.stuck(self._stall_s) or self.logs.suspects()
         if self.logs.stuck(0):
             self._progress.look_back(min(self.logs.last_progress, self._loop.now - self._stall_s))
@@ -169,7 +175,7 @@ class Monitor:
                     self.blame(Verdict.FAULT, "the watcher caught a fault and stopped the device")
                     self.device_broken = True
                 case SignKind.FAULT:
-                    self.blame(*STACK_OVERFLOW)
+                    self.blame(*_STACK_OVERFLOW)
                 case SignKind.LOCK_WAIT:
                     for wait in self._waits.values():
                         wait.for_driver_lock = True

@@ -36,7 +36,7 @@ class Progress:
         record = self._record
         match event:
             case events.ProbeStarted(probe, seed, versions):
-                record.update({"probe": probe, "seed": seed, "versions": record["versions"] | versions})
+                record.update({"probe": probe, "seed": seed, "planned": [], "versions": record["versions"] | versions})
             case events.CasePlanned(case):
                 record.setdefault("planned", []).append(case)
             case events.CaseStarted(case, params):

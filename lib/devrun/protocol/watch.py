@@ -146,29 +146,26 @@ class Watch:
         if cause and (child.returncode is None or self._monitor.device_broken):
             self._lease.suspect(cause, needs_reset=self._monitor.device_broken)
         try:
-            if child.returncode is not None:
+            if cause and cause.verdict == Verdict.HANG:
+                self._examine_the_hang(cause)
+            elif child.returncode is not None:
                 self._notice_leftovers()
             elif self._stop and self._stop.number == signal.SIGINT:
                 child.interrupt(self._stop)
-                if not self._exits_within(self._settings.grace):
-                    self._examine()
+                self._examine_unless_it_exits(self._settings.grace)
             elif cause and not self._stop:
-                self._console.say(f"{cause.verdict.value}: {cause.reason}; collecting evidence")
-                self._examine_the_wreck(cause)
+                # After a fault the watcher has more to print, and then aborts the process.
+                self._examine_unless_it_exits(_ABORT_WAIT_S if cause.verdict == Verdict.FAULT else 0)
         except Interrupted:
             return True
         return False
 
-    def _examine_the_wreck(self, cause: Cause) -> None:
-        # After a fault the watcher has more to print, and then aborts the process.
-        if cause.verdict == Verdict.FAULT and self._exits_within(_ABORT_WAIT_S):
-            return
+    def _examine_the_hang(self, cause: Cause) -> None:
+        self._console.say(f"hang: {cause.reason}; collecting evidence")
         self._examine()
-        if cause.verdict != Verdict.HANG:
-            return
         if self._record["target"] == "card" and self._launch.python:
             self._triage_output = self._evidence.run_tt_triage(self._launch.python, self._lease.descriptors)
-        if self._settings.hold:
+        if self._settings.hold and not self._child.gone:
             pids = ", ".join(str(member.pid) for member in self._child.members())
             self._console.say(f"holding pid {pids} and the card for {self._settings.hold:g} s; Ctrl-C moves on")
             self._loop.wait(lambda: self._child.gone, self._settings.hold)
@@ -179,8 +176,9 @@ class Watch:
         suspect = self._monitor.waiting_pid or self._progress.pid
         self._evidence.keep_processes(self._child.members(), self._launch.own_processes, suspect)
 
-    def _exits_within(self, seconds: float) -> bool:
-        return self._loop.wait(lambda: self._child.returncode is not None, seconds)
+    def _examine_unless_it_exits(self, within_s: float) -> None:
+        if not self._loop.wait(lambda: self._child.returncode is not None, within_s):
+            self._examine()
 
     def _notice_leftovers(self) -> None:
         if self._child.gone:

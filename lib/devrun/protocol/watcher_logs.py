@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devrun.results.folder import RUNTIME_WATCHER_LOG
+
 if TYPE_CHECKING:
     from devrun.triage.findings import Finding
 
@@ -28,8 +30,12 @@ class WatcherLogs:
         """A log under `own_folder`, which no other run uses, is followed even if its announcement never arrives."""
         # The kernel stamps files by a coarser clock than ours.
         self._began_ns = time.time_ns() - 20_000_000
-        self._candidates = [own_folder / "generated/watcher/watcher.log"] if own_folder else []
+        self._candidates = [own_folder / RUNTIME_WATCHER_LOG] if own_folder else []
+        self._own = set(self._candidates)
         self._logs: dict[Path, _Log] = {}
+        self._last_read = 0.0
+        self.overflows: list[Finding] = []
+        """Stack overflows. They do not stop the command, and its console may have been redirected."""
 
     @property
     def paths(self) -> list[Path]:
@@ -50,6 +56,7 @@ class WatcherLogs:
             with contextlib.suppress(OSError, ValueError):
                 if path.is_file():
                     self._read_news(path, now)
+        self._last_read = now
 
     def stuck(self, stall_s: float) -> list[Finding]:
         return [finding for log in self._logs.values() for finding in log.tracker.stuck(stall_s)]
@@ -60,8 +67,9 @@ class WatcherLogs:
 
     def _read_news(self, path: Path, now: float) -> None:
         found, log = path.stat(), self._logs.get(path)
-        if found.st_mtime_ns < self._began_ns:
-            return  # yesterday's; once it is appended to, the new attach line cancels what came before
+        if found.st_mtime_ns < self._began_ns or not found.st_size:
+            return  # yesterday's, or not begun
+        is_new = log is None
         if log is None or found.st_size < log.offset or found.st_ino != log.inode:
             log = self._logs[path] = _Log(path, found.st_ino)
         if found.st_size - log.offset > _READ_BYTES:
@@ -73,4 +81,14 @@ class WatcherLogs:
                 file.seek(log.offset)
                 data = file.read(found.st_size - log.offset)
             log.offset += len(data)
-            log.tracker.feed(data, now)
+            if is_new and path not in self._own:
+                data = data[max(0, data.rfind(b"s starting\n")) :]  # what came before is some earlier run's
+            # When it was written, not when it was read: being a tick short of the limit would cost a whole interval.
+            written = now - (time.time() - found.st_mtime)
+            log.tracker.feed(data, min(now, max(self._last_read, written)))
+            if b"(OVERFLOW)" in data and not self.overflows:
+                from devrun.triage.findings import Kind
+                from devrun.triage.logs import read_text
+
+                found_in_text = read_text(data.decode(errors="replace"))
+                self.overflows = [finding for finding in found_in_text if finding.kind is Kind.STACK_OVERFLOW]

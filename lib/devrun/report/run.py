@@ -30,7 +30,8 @@ def summary(record: RunRecord, folder: Path | None) -> str:
     ):
         return f"pass{took}{where} (run folder: {kept})"
     details = [
-        ("case", ", step ".join(filter(None, [record.get("case"), record.get("step")]))),
+        ("case", record.get("case") or record.get("first_failed_case")),
+        ("step", record.get("step") if verdict not in (Verdict.PASS, Verdict.FAIL) else None),
         *(("finding", text) for text in _findings(record)),
         ("python", record.get("python_line")),
         ("survivors", ", ".join(record.get("survivors", []))),

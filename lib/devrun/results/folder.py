@@ -18,6 +18,8 @@ RECORD = "run.json"
 OUTPUT = "output.log"
 ROWS = "results.jsonl"
 EVIDENCE = "evidence"
+RUNTIME_WATCHER_LOG = "generated/watcher/watcher.log"
+"""Where the runtime writes it, under TT_METAL_LOGS_PATH."""
 
 
 class RunFolder:

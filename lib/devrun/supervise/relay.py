@@ -83,7 +83,7 @@ class Outlet:
             while rest:
                 try:
                     # In parts, so that a slow reader's progress shows.
-                    count = os.write(self._descriptor, rest[: 1 << 18]) if reader_is_there else len(rest)
+                    count = os.write(self._descriptor, rest[: 1 << 16]) if reader_is_there else len(rest)
                 except BlockingIOError:  # whoever shares the descriptor has made it non-blocking
                     select.select([], [self._descriptor], [])
                     continue

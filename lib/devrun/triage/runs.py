@@ -75,7 +75,9 @@ def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
     stored = record.get("findings")
     found = [Finding.from_json(item) for item in stored if isinstance(item, dict)] if isinstance(stored, list) else []
     evidence = path / folder.EVIDENCE
-    logs = [path / folder.OUTPUT, *sorted(evidence.glob("*watcher.log")), evidence / "tt-triage.txt"]
+    # A run that was killed has no evidence, but may have the runtime's own log.
+    watcher_logs = sorted(evidence.glob("*watcher.log")) or [path / folder.RUNTIME_WATCHER_LOG]
+    logs = [path / folder.OUTPUT, *watcher_logs, evidence / "tt-triage.txt"]
     read = read_logs(filter(Path.is_file, logs), hang_is_proven=verdict is Verdict.HANG)
     if verdict is Verdict.PASS:
         # Errors that a passing command caught are its own business, and whatever ran in its last dump has finished.
