@@ -43,6 +43,17 @@ def test_a_row_without_a_name_is_known_by_its_parameters_in_any_order():
     assert judgement.findings[0].params == {"kind": "upk", "in": [64, 64], "max_cores": None, "n": 8388608}
 
 
+def test_whole_numbers_mean_the_same_with_a_decimal_point():
+    tonight = {**UNNAMED, "seed": 0.0, "in": [64.0, 64.0], "n": 8388608.0, "neq_host_model": 200.0}
+    assert found(judged([{**UNNAMED, "seed": 0}], tonight)) == [("less_accurate", NAME, "neq_host_model")]
+
+
+def test_a_case_may_move_to_another_card_type_but_not_off_the_card():
+    past = [row(board="n150"), row(case="b", board="n150")]
+    assert judged([past], [past[0], row(case="b", board="n300")]).verdict == "pass"
+    assert found(judged([past], [past[0], row(case="b", target="emu")])) == [("missing_case", "b", None)]
+
+
 def test_probes_may_use_the_same_case_name():
     past = [row(1, probe="p"), row(2, probe="q")]
     assert [each.probe for each in judged([past], [row(2, probe="p"), row(2, probe="q")]).findings] == ["p"]

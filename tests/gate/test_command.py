@@ -1,5 +1,5 @@
-import gc
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -21,8 +21,7 @@ def gate(tmp_path, monkeypatch, capsys):
         out, err = capsys.readouterr()
         return status, json.loads(out) if "--json" in words else out + err
 
-    yield run
-    gc.enable()
+    return run
 
 
 SAME = [row(ms_grid=1), row(case="b", c=32)]
@@ -85,6 +84,19 @@ def test_one_probe_or_shard_misses_only_its_own_cases(gate, record):
     out = gate([], "--json", results="run", baseline="nightly")[1]
     assert [(each["probe"], each["case"]) for each in out["findings"]] == [("p", "b")]
     assert "other probes or shards" in out["notes"][-1]
+
+
+def test_the_printed_command_accepts_the_change(gate):
+    Path("history").rename("old nights")
+    words = shlex.split(gate(SLOW, baseline="old nights")[1].splitlines()[-1].partition(": ")[2])
+    assert main(words[1:]) == 0
+    assert gate(SLOW, baseline="old nights")[0] == 0
+
+
+def test_absurd_nesting_is_an_error_and_no_traceback(gate):
+    Path("deep.jsonl").write_text('{"k":' + "[" * 1000 + "]" * 1000 + "}")
+    status, text = gate([], results="deep.jsonl")
+    assert (status, "nested" in text) == (2, True)
 
 
 def test_rules_come_from_pyproject_and_flags_win(gate):

@@ -33,6 +33,7 @@ def times_in(baseline):
     [
         LINES,
         LINES.strip(),
+        LINES.replace("\n", "\r"),
         "\ufeff" + LINES.replace("\n", "\r\n"),
         "\n" + LINES.replace("\n", "\n \n"),
         LINES + "ALL OK\n",

@@ -37,7 +37,8 @@ def test_too_little_history_is_said_and_judged_by_the_threshold(nights):
     assert "too little history" in judgement.notes[0]
 
 
-def test_enough_history_needs_no_note():
+def test_history_is_called_short_until_the_false_alarm_rate_holds():
+    assert "short history" in judged(noisy(19, 0.01), 1.0).notes[0]
     assert judged(noisy(20, 0.01), 1.0).notes == []
 
 

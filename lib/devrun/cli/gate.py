@@ -35,7 +35,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    _check_usage(args)
     gc.disable()  # History is millions of small objects and no cycles: collecting only costs time.
+    try:
+        return _gate(args)
+    except RecursionError:
+        raise UserError(f"{args.results} or {args.baseline}: a row is nested hundreds of levels deep") from None
+    finally:
+        gc.enable()
+
+
+def _gate(args: argparse.Namespace) -> int:
     from devrun.gate import selection
     from devrun.gate.accept import acceptances
     from devrun.gate.judge import judge
@@ -44,7 +54,6 @@ def run(args: argparse.Namespace) -> int:
     from devrun.results.rows import read_night
     from devrun.wire.rows import dumps
 
-    _check_usage(args)
     flags = {name: value for name in Rules._fields if (value := getattr(args, name)) is not None}
     rules = project_rules().changed_by(flags, "the command line")
     tonight = read_night(args.results)

@@ -57,7 +57,7 @@ def setting_of(row: Row, origin: Origin) -> Setting:
     """Rows that name no target are taken to come from a card, as those of a script that predates devrun do."""
     target, board = row.get("target") or origin.target or "card", row.get("board") or origin.board
     watcher = origin.watcher if row.get("watcher") is None else bool(row["watcher"])
-    return Setting(str(target).lower(), str(board).lower() if board else None, watcher)
+    return Setting(_spelled(target).lower(), _spelled(board).lower() if board else None, watcher)
 
 
 def case_of(row: Row, origin: Origin, rules: Rules) -> Case:
@@ -65,7 +65,7 @@ def case_of(row: Row, origin: Origin, rules: Rules) -> Case:
     name = row.get("case")
     if name is None:
         name = " ".join(f"{key}={_spelled(value)}" for key, value in sorted(params_of(row, rules).items())) or "-"
-    return Case(text_or_none(row.get("probe")), str(name), setting_of(row, origin))
+    return Case(text_or_none(row.get("probe")), _spelled(name), setting_of(row, origin))
 
 
 def bad_status(row: Row) -> str | None:
@@ -74,12 +74,15 @@ def bad_status(row: Row) -> str | None:
 
 
 def text_or_none(value: object) -> str | None:
-    return None if value is None else str(getattr(value, "value", value))
+    return None if value is None else _spelled(value)
 
 
 def _spelled(value: object) -> str:
+    """The same for values that mean the same: 32 and 32.0, or objects with their keys in another order."""
     if isinstance(value, str):
-        return value
+        return str(getattr(value, "value", value)).strip()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, (list, tuple)):
+        return f"[{','.join(map(_spelled, value))}]"
     return json.dumps(value, sort_keys=True, separators=(",", ":"))

@@ -40,7 +40,7 @@ def judge(tonight: Night, baseline: Baseline, rules: Rules | None = None, *, onl
         improvements=[change for change in comparison.changes if change.kind is Kind.IMPROVED],
         new_cases=[history.cases[case] for case in present if case not in history.known_cases],
         not_gated=comparison.not_gated,
-        notes=_notes(tonight, history, comparison.short),
+        notes=_notes(tonight, history, comparison.speed_nights),
         damaged=history.damaged,
         compared=comparison.compared,
         series=comparison.series,
@@ -54,13 +54,18 @@ def _only_has_a_status(history: History, case: int) -> bool:
     return history.table.tonight_rows[case][-1].get("status") is not None and not any(gateable)
 
 
-def _notes(tonight: Night, history: History, short: int) -> list[str]:
+def _notes(tonight: Night, history: History, speed_nights: list[float]) -> list[str]:
     notes = []
-    if short:
+    if short := sum(nights < levels.NIGHTS_FOR_NOISE for nights in speed_nights):
         notes.append(
             f"too little history: {short} series with fewer than {levels.NIGHTS_FOR_NOISE} nights, so the limit is"
             f" {history.rules.threshold:g}%, or wider where the noise of all series together calls for it"
             f" (taken as {levels.ASSUMED_NOISE:.0%} if they are too few to show it)"
+        )
+    if young := sum(nights < levels.NIGHTS_FOR_FULL_CONFIDENCE for nights in speed_nights) - short:
+        notes.append(
+            f"short history: {young} series with fewer than {levels.NIGHTS_FOR_FULL_CONFIDENCE} nights,"
+            " so a false alarm is likelier than it will be"
         )
     if others := sorted(map(str, history.table.other_settings)):
         notes.append(f"not compared: the baseline's results from {', '.join(others)}")

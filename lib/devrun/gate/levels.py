@@ -40,8 +40,8 @@ class Bounds(NamedTuple):
     margin: Floats
     """How far above the level tonight may be."""
     drifted: NDArray[np.bool_]
-    short: NDArray[np.bool_]
-    """Too few nights to know its own noise."""
+    nights: Floats
+    """How many are behind the estimate of the noise."""
 
 
 def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, threshold: float) -> Bounds:
@@ -65,7 +65,7 @@ def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, thresho
             # Tonight must agree, or a slowdown would stay red for some nights after it was fixed.
             still_there = tonight[rows] > np.maximum(recent - 3 * noise[rows], (level[rows] + recent) / 2)
             drifted[rows] |= still_there & (recent - level[rows] > np.maximum(np.log1p(threshold), unexplained))
-    return Bounds(level, margin, drifted, short)
+    return Bounds(level, margin, drifted, nights)
 
 
 def error_bounds(costs: Floats, since_accepted: Floats, tolerance: float) -> Bounds:
@@ -73,8 +73,7 @@ def error_bounds(costs: Floats, since_accepted: Floats, tolerance: float) -> Bou
     noise, nights = _noise(costs, since_accepted)
     level, support = _levels(since_accepted, noise, 0)
     margin = np.maximum(tolerance * level, _sigmas(len(costs), nights) * noise * np.sqrt(1 + 1 / support))
-    never = np.zeros(len(costs), bool)
-    return Bounds(level, margin, never, never)
+    return Bounds(level, margin, np.zeros(len(costs), bool), nights)
 
 
 def first_bad_night(costs: Floats, level: float) -> int:

@@ -23,8 +23,8 @@ class Comparison:
     series: list[Series] = field(default_factory=list)
     not_gated: list[NotGated] = field(default_factory=list)
     compared: int = 0
-    short: int = 0
-    """Speeds with too few nights to know their own noise."""
+    speed_nights: list[float] = field(default_factory=list)
+    """For each speed that was compared, the nights that its noise is known from."""
 
 
 def compare(history: History, failed: Set[int], changed: Set[int]) -> Comparison:
@@ -42,12 +42,13 @@ def compare(history: History, failed: Set[int], changed: Set[int]) -> Comparison
             result.not_gated.append(NotGated(series.subject, series.metric, series.value, reason))
         else:
             (speeds if role in SPEEDS else errors).append(number)
-    for number, (level, margin, drifted, short) in _bounds(history, speeds, errors):
+    for number, (level, margin, drifted, nights) in _bounds(history, speeds, errors):
         role = history.roles[number]
         low, high = sorted((value_of(level - margin, role), value_of(level + margin, role)))
         result.series.append(series := _series(history, number, value_of(level, role), (low, high)))
         result.compared += 1
-        result.short += short
+        if role in SPEEDS:
+            result.speed_nights.append(nights)
         rise, margin = history.costs[number, -1] - level, margin + _ROUNDING * max(1, level)
         if rise > margin or drifted:
             kind = Kind.LESS_ACCURATE if role not in SPEEDS else Kind.SLOWER if rise > margin else Kind.DRIFT
@@ -71,7 +72,7 @@ def _why_not_gated(history: History, number: int) -> str | None:
 
 def _bounds(
     history: History, speeds: list[int], errors: list[int]
-) -> Iterator[tuple[int, tuple[float, float, bool, bool]]]:
+) -> Iterator[tuple[int, tuple[float, float, bool, float]]]:
     rules, past, tonight, since = history.rules, history.costs[:, :-1], history.costs[:, -1], history.since_accepted
     if speeds:
         bounds = levels.speed_bounds(past[speeds], since[speeds], tonight[speeds], rules.threshold / 100)

@@ -13,7 +13,7 @@ from devrun.gate.cases import Case
 from devrun.gate.findings import Finding, Kind
 from devrun.gate.history import History
 from devrun.gate.rules import NUMBERS, SPEEDS, Role
-from devrun.gate.table import FAILED, Scope, is_number
+from devrun.gate.table import ABSENT, FAILED, Scope, is_number
 from devrun.results.record import Verdict
 from devrun.results.rows import Night
 from devrun.wire.rows import CheckStatus, Row
@@ -41,20 +41,28 @@ def run_findings(tonight: Night, history: History) -> Iterator[Finding]:
 
 
 def missing_cases(tonight: Night, history: History, scope: Scope | None) -> Iterator[Finding]:
-    accounted_for = {history.cases[case][:2] for case in history.table.tonight_rows}
-    names = {name for _, name in accounted_for}
+    present = [history.cases[case] for case in history.table.tonight_rows]
+    names = {case.name for case in present}
+    reported = {history.cases[case][:2] for case in np.flatnonzero(history.states[:, -1] == FAILED)}
     for probe, name in tonight.planned:
         if name not in names and (scope is None or scope(probe, name)):
-            accounted_for.add((probe, name))
+            reported.add((probe, name))
             planned = Case(probe, name, cases.setting_of({}, tonight.origin))
             yield Finding(Kind.FAILED, planned, None, "not_run: it was planned, and has no result")
+    # A nightly job gives a case to whichever card is free, so one that ran on another type is not missing.
+    ran = {_on_any_board(case) for case in present}
     for case in sorted(history.known_cases):
-        if (subject := history.cases[case])[:2] not in accounted_for and tonight.should_have(*subject[:2]):
+        subject = history.cases[case]
+        if _on_any_board(subject) not in ran and subject[:2] not in reported and tonight.should_have(*subject[:2]):
             since, last_good = history.case_went_bad(case)
             message = "in the baseline, but not in these results"
             yield Finding(
                 Kind.MISSING_CASE, subject, None, message, history.params(case), since=since, last_good=last_good
             )
+
+
+def _on_any_board(case: Case) -> tuple[object, ...]:
+    return case.probe, case.name, case.setting.target, case.setting.watcher
 
 
 def case_findings(history: History, case: int) -> list[Finding]:
@@ -113,7 +121,7 @@ def _missing_metrics(history: History, case: int, rows: list[Row]) -> list[Findi
             history.has_level[series] and role in _EXPECTED and (role not in SPEEDS or subject.setting.keeps_time)
         )
         if expected and all(row.get(metric) is None for row in rows):
-            since, last_good = history.around(~np.isnan(history.values[series]), history.states[case] != 0)
+            since, last_good = history.around(~np.isnan(history.values[series]), history.states[case] != ABSENT)
             was, now = "true" if role is Role.FLAG else "measured", "null" if metric in rows[-1] else "absent"
             message = f"was {was}, and is now {now}"
             found[metric] = Finding(Kind.MISSING_METRIC, subject, metric, message, since=since, last_good=last_good)

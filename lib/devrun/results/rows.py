@@ -180,7 +180,7 @@ def _read_file(path: Path) -> Night:
 
 def _read_line_by_line(path: Path, data: bytes) -> Night:
     """The slow way, for a file that holds more than clean rows: a probe's stdout, or what a crash left."""
-    lines = [line.strip() for line in terminal.plain(data.decode(errors="replace")).split("\n")]
+    lines = [terminal.plain(line.decode(errors="replace")).strip() for line in data.splitlines()]
     lines = lines[: max((number for number, line in enumerate(lines, 1) if line), default=0)]
     if re.match(rb"\s*(\[\s*[{\[\]]|[{\[]\s*\n)", data):
         raise UserError(f"{path}: not a JSON list of rows: {_fault(data)}")
