@@ -79,7 +79,7 @@ class CaseResult(NamedTuple):
     duration_s: float | None = None
     row: Row = {}  # noqa: RUF012 - never changed
     attempt: Attempt | None = None
-    """None if it never ran."""
+    """None if it was never tried. For a case that was not run, the run that ended before it."""
     with_watcher: Attempt | None = None
     """The second run of a hung case. It names the kernel, and never changes `status`."""
     measured_again: Attempt | None = None
@@ -96,6 +96,7 @@ class Problem(NamedTuple):
     case: str | None
     """None for a probe as a whole, such as one that cannot list its cases."""
     metric: str | None
+    """For trouble with a card, its address."""
     kind: str
     """A Status, a Kind of the gate, or one of `probe`, `card`, `baseline` and `suite`."""
     message: str

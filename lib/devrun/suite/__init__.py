@@ -1,0 +1,1 @@
+"""The nightly job: its plan, its journal, its workers and its verdict."""

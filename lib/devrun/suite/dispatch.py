@@ -1,0 +1,128 @@
+"""Keeps the lanes at work until a backlog is empty."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from devrun.settings import Settings
+from devrun.suite import worker
+from devrun.suite.backlog import Backlog, Durations
+from devrun.suite.journal import Cases, Event, JobStarted, Journal, Purpose
+from devrun.suite.lanes import Lane, Lanes
+from devrun.suite.ledger import Ledger
+from devrun.supervise.loop import Interrupted, Loop
+
+_MOST_CASES_A_JOB = 1000
+"""Each is a word or two on a command line."""
+
+
+class Desk(NamedTuple):
+    """What a night has from start to end."""
+
+    folder: Path
+    journal: Journal
+    ledger: Ledger
+    listeners: list[Callable[[Event], None]]
+    """Each hears an event after the ledger has."""
+
+    def catch_up(self) -> None:
+        for event in self.journal.news():
+            self.ledger.hear(event)
+            for listener in self.listeners:
+                listener(event)
+
+    def record(self, event: Event) -> None:
+        self.journal.add(event)
+        self.catch_up()
+
+
+class _Worker(NamedTuple):
+    job: JobStarted
+    lane: Lane
+    pid: int
+
+
+class Dispatcher:
+    def __init__(
+        self, desk: Desk, loop: Loop, lanes: Lanes, settings: Mapping[str, Settings], tick: Callable[[], None]
+    ) -> None:
+        """`settings` are by entry."""
+        self.interruption: Interrupted | None = None
+        self.durations = Durations({})
+        self._desk, self._loop, self._lanes, self._settings, self._tick = desk, loop, lanes, settings, tick
+        self._workers: dict[int, _Worker] = {}
+        """By a descriptor that is readable once the worker has gone."""
+        self._ended: list[int] = []
+
+    def run(self, purpose: Purpose, wanted: Cases) -> None:
+        """Returns when each case has an outcome, no lane is left, or a signal has stopped the workers."""
+        cases = self._desk.ledger.unsettled(purpose, wanted)
+        backlog = Backlog(cases, self.durations, longest_first=len(self._lanes.usable) > 1)
+        while self._workers or (backlog and self._lanes.usable and not self.interruption):
+            try:
+                # A look for signals, so that none is answered by starting a job.
+                self._loop.wait(seconds=0)
+                self._fill_lanes(purpose, backlog)
+                self._desk.journal.sync()
+                self._loop.wait(self._has_news, seconds=1)
+            except Interrupted as interruption:
+                self.interruption = self.interruption or interruption
+                for each in self._workers.values():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(each.pid, interruption.received.number)
+            while self._ended:
+                job = self._collect(self._ended.pop())
+                backlog.put(job.probe, self._desk.ledger.unsettled(purpose, {job.probe: job.cases}).get(job.probe, []))
+        self._desk.journal.sync()
+
+    def _has_news(self) -> bool:
+        self._desk.catch_up()
+        self._tick()
+        return bool(self._ended)
+
+    def _fill_lanes(self, purpose: Purpose, backlog: Backlog) -> None:
+        alone, ledger = purpose is Purpose.MEASURE_AGAIN, self._desk.ledger
+        while backlog and not self.interruption and not (alone and self._workers):
+            # On the same card, so that the idle neighbours are all that differs.
+            first = ledger.outcomes[Purpose.RUN].get(backlog.next_case)
+            lane = self._lanes.next_free(self._loop.now, first.attempt.card if first and first.attempt else None)
+            if lane is None:
+                return
+            sharing = 1 if alone else max(1, len(self._lanes.in_service))
+            most = 1 if purpose is Purpose.WATCH else _MOST_CASES_A_JOB
+            probe, cases = backlog.take(sharing, 0 if alone else self._under_way_s(), most)
+            self._start(JobStarted(ledger.jobs + 1, purpose.value, probe, cases, lane.address), lane)
+
+    def _under_way_s(self) -> float:
+        return sum(
+            self.durations.of(job.started.probe, (case for case in job.started.cases if case not in job.rows))
+            for job in self._desk.ledger.running.values()
+        )
+
+    def _start(self, job: JobStarted, lane: Lane) -> None:
+        folder, journal, ledger, _ = self._desk
+        settings = self._lanes.take(lane, self._settings[job.probe])
+        if job.purpose == Purpose.WATCH:
+            settings = settings._replace(watcher=settings.watcher or 1)
+        command = worker.command_for(job, ledger.entries[job.probe], ledger.listed.get(job.probe, ()))
+        self._desk.record(job)
+        journal.sync()
+        # A pipe and not a pidfd, which older kernels and some sandboxes lack. Only the worker keeps its other end.
+        gone, alive = os.pipe()
+        self._workers[gone] = _Worker(job, lane, worker.start(job, command, settings, folder, journal))
+        os.close(alive)
+        self._loop.watch(gone, lambda: self._ended.append(gone))
+
+    def _collect(self, gone: int) -> JobStarted:
+        job, lane, pid = self._workers.pop(gone)
+        self._loop.unwatch(gone)
+        os.close(gone)
+        os.waitpid(pid, 0)
+        ended = worker.harvest(job, self._desk.folder, stopping=self.interruption is not None)
+        self._desk.record(ended)
+        self._lanes.give_back(lane, ended.record, self._loop.now)
+        return job
