@@ -6,12 +6,13 @@ import pytest
 
 from support import ROOT
 
-sys.path[:0] = [str(ROOT / "lib/devrun/emu/site"), str(ROOT)]
+sys.path.insert(0, str(ROOT / "lib/devrun/emu/site"))
 
 
 @pytest.fixture
 def run_probe(capsys, tmp_path, monkeypatch):
     """Runs a probe in this process, on the emulation. `trial` is a Trial, or a set-up function."""
+    from devrun.emu.storage import one_thread
     from devrun.probe import Probe
 
     monkeypatch.setenv("DEVRUN_ARTIFACTS", str(tmp_path / "artifacts"))
@@ -19,7 +20,7 @@ def run_probe(capsys, tmp_path, monkeypatch):
     def run(trial, *flags, cases=({"k": 1},), **options):
         setup = trial if callable(trial) else lambda device, case: trial
         probe = trial if isinstance(trial, Probe) else Probe(lambda args: cases, setup, name="probe_x", **options)
-        with pytest.raises(SystemExit) as ending:
+        with one_thread(), pytest.raises(SystemExit) as ending:
             probe.main([str(flag) for flag in flags])
         out, err = capsys.readouterr()
         lines = out.splitlines()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from devrun.probe.diagnosis import Diagnosis
-from devrun.probe.pieces import Array, Operand, Piece, pieces
+from devrun.probe.pieces import Array, Operand, Piece, as_array, pieces
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,7 @@ def match_non_finite(piece: Piece) -> int:
 
 def _checked_tolerance(rtol: float, atol: Any, shape: tuple[int, ...]) -> Array:
     """`atol` as an array. NaN is refused because nothing is ever greater than it, so it would pass everything."""
-    operand = Operand.of(atol)
-    allowed = np.asarray(operand.numbers(operand.data))
+    allowed = as_array(atol)
     try:
         spread = np.broadcast_to(allowed, shape)
     except ValueError:

@@ -13,7 +13,7 @@ from devrun.probe import tensors
 from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Input, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
-from devrun.probe.pieces import Array, Operand
+from devrun.probe.pieces import Array, as_array
 
 import ttnn
 
@@ -56,11 +56,6 @@ def _values(declared: Input, rng: np.random.Generator, second: bool) -> Array:
     if values.shape != shape:
         raise ValueError(f"an input is declared with the shape {shape}, but its values have the shape {values.shape}")
     return rng.permutation(values.reshape(-1)).reshape(shape) if second and not callable(source) else values
-
-
-def as_array(value: Any) -> Array:
-    operand = Operand.of(value)
-    return operand.numbers(operand.data)
 
 
 def as_arrays(result: Any) -> list[Array]:

@@ -19,7 +19,8 @@ class Output:
     def __init__(self, probe: str, json_path: Path | None) -> None:
         """Empties the JSON file at once, so that an earlier run's rows are never taken for this one's."""
         self._probe, self._json_path = probe, json_path
-        self.rows: list[Row] = []
+        self._rows: list[Row] = []
+        self._lines: list[str] = []
         self.trouble: str | None = None
         """What went wrong outside the cases, or stopped them."""
         if json_path and json_path.exists() and not json_path.is_file():
@@ -27,10 +28,11 @@ class Output:
         self._write_json()
 
     def publish(self, row: Row) -> None:
-        self.rows.append(row)
+        self._rows.append(row)
+        self._lines.append(rows.dumps(row))
         events.send(events.CaseEnded(row))
         self._write_json()
-        print(rows.dumps(row), flush=True)
+        print(self._lines[-1], flush=True)
         if failed := [check for check, result in row["checks"].items() if result["status"] == CheckStatus.FAIL]:
             # The first is nearest to the cause. The row has the others' reasons.
             others = f" (and {', '.join(failed[1:])})" if failed[1:] else ""
@@ -44,22 +46,22 @@ class Output:
 
     def finish(self) -> bool:
         """Print the summary, and return whether all is well."""
-        statuses = Counter(row["status"] for row in self.rows)
+        statuses = Counter(row["status"] for row in self._rows)
         self._note_skips()
         if self.trouble:
             self.note(self.trouble)
-        if self.rows:
+        if self._rows:
             counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in statuses.items())
-            skipped = sum(c["status"] == CheckStatus.SKIPPED for row in self.rows for c in row["checks"].values())
-            cases = f"{len(self.rows)} case{'s' * (len(self.rows) > 1)}"
-            self.note(f"{cases} on {self.rows[0]['target']}: {counts}; {skipped} checks skipped")
+            skipped = sum(c["status"] == CheckStatus.SKIPPED for row in self._rows for c in row["checks"].values())
+            cases = f"{len(self._rows)} case{'s' * (len(self._rows) > 1)}"
+            self.note(f"{cases} on {self._rows[0]['target']}: {counts}; {skipped} checks skipped")
         ok = set(statuses) == {Status.PASS.value} and not self.trouble
         print("ALL OK" if ok else "FAILED", flush=True)
         return ok
 
     def _note_skips(self) -> None:
         by_reason: dict[str, Counter[str]] = defaultdict(Counter)
-        for row in self.rows:
+        for row in self._rows:
             for check, result in row["checks"].items():
                 if result["status"] == CheckStatus.SKIPPED:
                     by_reason[result["reason"].partition("\n")[0]][check] += 1
@@ -70,7 +72,7 @@ class Output:
         if self._json_path:
             try:
                 self._json_path.parent.mkdir(parents=True, exist_ok=True)
-                text = ",\n".join(map(rows.dumps, self.rows))
+                text = ",\n".join(self._lines)
                 replace_text(self._json_path.resolve(), f"[\n{text}\n]\n" if text else "[]\n")
             except OSError as error:
                 raise UserError(f"--json {self._json_path}: cannot write it: {error.strerror}") from None

@@ -39,6 +39,12 @@ class Operand(NamedTuple):
         return np.left_shift(part, 16, dtype=np.uint32).view(np.float32) if self.bfloat16 else part
 
 
+def as_array(value: Any) -> Array:
+    """A numpy array or torch tensor as a numpy array; bfloat16 is widened to float32."""
+    operand = Operand.of(value)
+    return np.asarray(operand.numbers(operand.data))
+
+
 class Piece(NamedTuple):
     start: int
     """The position of its first element in the flattened array."""

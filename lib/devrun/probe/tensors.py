@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from devrun.probe.pieces import Array
+from devrun.probe.pieces import Array, as_array
 from devrun.probe.waits import WAITS
 
 import ttnn
@@ -39,17 +39,15 @@ def read(tensor: Any) -> Array:
         with WAITS.on("reading a tensor"):
             tensor = ttnn.from_device(tensor)
         WAITS.queued = 0
-    values = ttnn.to_torch(tensor)
-    if values.is_floating_point():
-        return values.to(torch.float32).numpy()
+    values = as_array(ttnn.to_torch(tensor))
     # Some releases hand unsigned values over in torch's signed types.
-    return values.numpy().astype(tensor.dtype.name.lower())
+    return values if values.dtype.kind == "f" else values.astype(tensor.dtype.name.lower())
 
 
 def rounded(values: Array, dtype: Any) -> Array:
     """`values` as a tensor of `dtype` would hold them."""
     if dtype == ttnn.bfloat16:
-        return torch.from_numpy(values.astype(np.float32)).to(torch.bfloat16).to(torch.float32).numpy()
+        return as_array(torch.from_numpy(values.astype(np.float32)).to(torch.bfloat16))
     if dtype.name.startswith("BFLOAT"):
         return read(on_host(values, dtype, ttnn.TILE_LAYOUT))
     return values.astype(np.float32) if dtype == ttnn.float32 else values
