@@ -196,6 +196,16 @@ def test_a_small_leak_is_not_hidden_by_garbage_that_is_freed_meanwhile(run_probe
     assert run_probe(replace(COPY, kernel=kernel), "--no-time").checks["no_leak"] == "fail"
 
 
+def test_a_faulty_upload_is_not_held_against_the_kernel(run_probe, monkeypatch):
+    def losing_a_column(tensor):
+        values = ttnn.to_torch(tensor)
+        values[:, -1] = 0
+        return ttnn.from_torch(values, layout=tensor.layout)
+
+    monkeypatch.setattr(ttnn, "from_device", losing_a_column)
+    assert "does not survive the trip to the device and back" in run_probe(COPY).reasons["inputs_unchanged"]
+
+
 def test_a_kernel_that_frees_its_input_is_told_so(run_probe):
     result = run_probe(replace(COPY, kernel=lambda x: (copy(x), ttnn.deallocate(x))[0]))
     assert result.reasons["inputs_unchanged"] == "the kernel freed input 0"

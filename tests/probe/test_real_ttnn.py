@@ -58,10 +58,11 @@ KERNELS = {
     "leak": lambda x: kept.append(ttnn.neg(x)) or ttnn.neg(x),
     "shape": lambda x: ttnn.transpose(x, 0, 1),
     "slice": lambda x: ttnn.slice(x, [0, 0], [32, 32]),
+    "matmul": lambda x: ttnn.matmul(x, ttnn.transpose(x, 0, 1)),
 }
 
 def setup(device, case):
-    model = (lambda x: x[:, :32]) if case["kind"] == "slice" else (lambda x: -x)
+    model = {"slice": lambda x: x[:, :32], "matmul": lambda x: x @ x.T}.get(case["kind"], lambda x: -x)
     return Trial([Input((32, 128))], KERNELS[case["kind"]], model, metrics={"announced": "ttnn.neg" in waits})
 
 Probe(lambda args: [{"kind": kind} for kind in KERNELS], setup).main()
@@ -71,11 +72,14 @@ Probe(lambda args: [{"kind": kind} for kind in KERNELS], setup).main()
 @pytest.mark.dry
 def test_dry_finds_refused_calls_leaks_and_wrong_shapes_in_one_run(tmp_path):
     (tmp_path / "mistakes.py").write_text(MISTAKES)
-    refused, leak, shape, sliced = run("dry", "mistakes.py", cwd=tmp_path)
+    refused, leak, shape, sliced, matmul = run("dry", "mistakes.py", cwd=tmp_path)
     assert refused["status"] == "error"
     assert "backtrace" not in refused["error"]
     assert (checks_that("fail", leak), checks_that("fail", shape)) == (["no_leak"], ["shape"])
     assert (sliced["status"], sliced["bytes_moved_kernel"], sliced["announced"]) == ("pass", 2 * 2048, True)
+    # Both operations keep their tiles in dataflow buffers, which a capture of a real run leaves out.
+    assert matmul["device_ops_kernel"] == 2
+    assert matmul["peak_l1_kernel"] >= 3 * 2048
 
 
 @pytest.mark.sim
@@ -98,24 +102,3 @@ def test_a_real_kernel_that_misses_its_last_tile_is_caught(tmp_path):
     (row,) = run("sim", "probe_negate.py", cwd=tmp_path)
     assert checks_that("fail", row)[0] == "all_written"
     assert "1 of 4 tiles: (1, 1)" in row["checks"]["all_written"]["reason"]
-
-
-ROW_MAJOR_PERMUTE = """
-from devrun.probe import Input, Probe, Trial
-import ttnn
-
-def setup(device, case):
-    weights = Input((8, 4, 3, 3), layout=ttnn.ROW_MAJOR_LAYOUT)
-    return Trial([weights], lambda x: ttnn.permute(x, (2, 3, 1, 0)), lambda x: x.transpose(2, 3, 1, 0))
-
-Probe(lambda args: [{}], setup).main()
-"""
-
-
-@pytest.mark.sim
-def test_the_simulators_loss_of_odd_row_ends_is_caught_and_not_held_against_the_kernel(tmp_path):
-    (tmp_path / "permute.py").write_text(ROW_MAJOR_PERMUTE)
-    (row,) = run("sim", "permute.py", cwd=tmp_path)
-    assert checks_that("fail", row)[:2] == ["inputs_unchanged", "bound"]
-    assert "even with no kernel" in row["checks"]["inputs_unchanged"]["reason"]
-    assert row["checks"]["bound"]["reason"].startswith("96 of 288 elements")

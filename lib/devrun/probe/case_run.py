@@ -66,6 +66,9 @@ class CaseRun:
             for name, baseline in self._trial.baselines.items()
             if self._run_baseline(name, baseline, expected, examination.results)
         }
+        del expected  # with its bound, the largest thing in memory; the second set's comes next
+        if not self._lacks("values"):
+            examination.second_input()
         self._own_checks(Outcome(self._inputs.device, examination.outputs, self._inputs.values, self._card.metrics))
         if not self._lacks("trace"):
             examination.trace(self._options.loop)

@@ -89,8 +89,17 @@ class Examination:
             self._device.call(self._trial.kernel, self._first.device)
         if self._has_values:
             self._judge_inputs()
-            self._card.start(MODEL_STEP)
-            self._judge_second_input()
+
+    def second_input(self) -> None:
+        """Judge the result that the last warm call gave."""
+        self._card.start(MODEL_STEP)
+        expected = Expectation.of(self._trial, self._second.values)
+        comparisons = expected.compare(self._second_results)
+        if all(comparisons) and all(map(_same_bits, self._second_results, self.results)):
+            self._card.skip(["second_input"], "both sets of inputs have the same result, so a stale one would not show")
+            return
+        cause = "" if all(comparisons) else self._second_cause()
+        self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
 
     def trace(self, loop: int) -> None:
         """Captured on the tensors of the last call, as a model does, so an op that remembers that call is found out.
@@ -169,15 +178,6 @@ class Examination:
                     if count_unequal(tensors.read(tensor), values):
                         cause = "input {} does not survive the trip to the device and back, even with no kernel"
                     self._card.judge("inputs_unchanged", f"{cause.format(position)}: {compare(now, values)}")
-
-    def _judge_second_input(self) -> None:
-        expected = Expectation.of(self._trial, self._second.values)
-        comparisons = expected.compare(self._second_results)
-        if all(comparisons) and all(map(_same_bits, self._second_results, self.results)):
-            self._card.skip(["second_input"], "both sets of inputs have the same result, so a stale one would not show")
-            return
-        cause = "" if all(comparisons) else self._second_cause()
-        self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
 
     def _second_cause(self) -> str:
         """Try the model on the first set's values, for every input and then for each in turn."""

@@ -16,19 +16,27 @@ class Footprint(NamedTuple):
     bytes_moved: int
     """The sizes of the tensors that each operation reads and writes. A slice or gather reads as much as it writes."""
     peak_l1: int
-    """Bytes on one core: circular buffers and L1 tensors together."""
+    """Bytes on one core: circular and dataflow buffers, and L1 tensors."""
 
 
 def footprint(device: Any, function: Callable[..., Any], *arguments: Any) -> Footprint:
-    """Call `function` once and count. Needs the `footprint` ability, and empties the program cache."""
-    device.clear_program_cache()  # the capture sees the circular buffers of new programs only
-    ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NORMAL)
+    """Call `function` twice and count. Needs the `footprint` ability, and empties the program cache."""
+    # Only a real run says which programs ran, and only one without dispatch shows their dataflow buffers.
+    modes = (ttnn.graph.RunMode.NORMAL, ttnn.graph.RunMode.NO_DISPATCH)
+    graphs = [_capture(device, mode, lambda: function(*arguments)) for mode in modes]
+    moved = [_bytes_moved(graphs[0], start, end) for start, end in _device_operations(graphs[0])]
+    peak_l1 = max(ttnn.graph.extract_resource_usage_per_core(graph).peak_total for graph in graphs)
+    return Footprint(len(moved), sum(moved), peak_l1)
+
+
+def _capture(device: Any, mode: Any, call: Callable[[], object]) -> list[Node]:
+    device.clear_program_cache()  # a capture sees the buffers of new programs only
+    ttnn.graph.begin_graph_capture(mode)
     try:
-        function(*arguments)
+        call()
     finally:
         graph = ttnn.graph.end_graph_capture()
-    moved = [_bytes_moved(graph, start, end) for start, end in _device_operations(graph)]
-    return Footprint(len(moved), sum(moved), ttnn.graph.extract_resource_usage_per_core(graph).peak_total)
+    return graph
 
 
 def _device_operations(graph: list[Node]) -> Iterator[tuple[Node, Node]]:
