@@ -6,9 +6,11 @@ import contextlib
 import os
 import sys
 import time
+from typing import TextIO
 
 from devrun import terminal
-from devrun.suite.journal import CaseDone, Cases, Event, JobEnded, JobStarted, Purpose
+from devrun.results.record import Verdict
+from devrun.suite.journal import CaseDone, Cases, Event, JobEnded, Purpose
 from devrun.suite.ledger import Key, Ledger, OpenJob
 from devrun.suite.outcomes import reason_of
 from devrun.targets import NOT_HARDWARE
@@ -28,6 +30,15 @@ def open_display(ledger: Ledger) -> Display:
     return _LiveDisplay(ledger) if is_live else Display(ledger)
 
 
+def print_if_read(text: str, stream: TextIO) -> None:
+    """A reader who has gone changes neither the night nor its exit status."""
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        # Python flushes the stream again as it exits, and would then exit with 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 class Display:
     """A line for each case as it ends."""
 
@@ -35,7 +46,6 @@ class Display:
         self._ledger = ledger
         self._purpose, self._total = Purpose.LIST, 0
         self._shown: dict[Key, str] = {}
-        self._jobs: dict[int, JobStarted] = {}
 
     def begin(self, purpose: Purpose, cases: Cases, lanes: int) -> None:
         self._purpose, self._total = purpose, sum(map(len, cases.values()))
@@ -47,20 +57,18 @@ class Display:
 
     def hear(self, event: Event) -> None:
         match event:
-            case JobStarted(job):
-                self._jobs[job] = event
             # Any other status is not final until the job has ended.
             case CaseDone(job, row, seconds) if row.get("status") in (Status.PASS, Status.FAIL):
-                started = self._jobs[job]
+                started = self._ledger.jobs[job]
                 if self._ledger.entries[started.probe].has_cases and row.get("case") in started.cases:
                     self._show((started.probe, row["case"]), row, seconds)
             case JobEnded(job, record):
-                started = self._jobs.pop(job)
+                started = self._ledger.jobs[job]
                 for key in ((started.probe, case) for case in started.cases):
                     if outcome := self._ledger.outcomes[self._purpose].get(key):
                         worst = next((row for row in outcome.rows if row["status"] != Status.PASS), outcome.rows[0])
                         self._show(key, worst, outcome.seconds)
-                refusal = [record["reason"]] if record["verdict"] == "unavailable" else []
+                refusal = [record["reason"]] if record["verdict"] == Verdict.UNAVAILABLE else []
                 for news in (*record.get("recovery", []), *refusal):
                     self._say(f"devrun: {news}")
 
@@ -86,8 +94,7 @@ class Display:
         return self._purpose is not Purpose.LIST
 
     def _say(self, line: str, style: str = "") -> None:
-        with contextlib.suppress(OSError):  # A closed pipe does not cost the night.
-            print(_one_line(line), file=sys.stderr, flush=True)
+        print_if_read(_one_line(line), sys.stderr)
 
 
 class _LiveDisplay(Display):

@@ -78,16 +78,15 @@ def conclude(
     problems = [*tally.problems, *gated.problems, *_unlisted(ledger), *ledger.troubles, *troubles]
     notes = [*tally.notes, *book.unreadable]
     counts = not cut_short and not night.rerun_of
-    if gated.judgement and not gated.has_baseline and not cut_short:
-        if request.require_baseline:
-            # Not recorded either: the next night would be green against a baseline that nobody chose.
-            counts = False
-            problems.append(gating.baseline_problem(f"there is no baseline in {request.history}, and one is required"))
-        else:
-            notes.insert(0, f"nothing was gated: there was no baseline{'; tonight is the first' * counts}")
+    if request.require_baseline and gated.lacks_baseline and not cut_short:
+        # Not recorded either: the next night would be green against a baseline that nobody chose.
+        counts = False
+        problems.append(gating.baseline_problem(f"there is no baseline in {request.history}, and one is required"))
+    elif gated.all_new and not cut_short:
+        notes.insert(0, f"nothing was gated: these cases have no baseline{'; tonight becomes it' * counts}")
     if ledger.planned and not tally.cases and not any(problem.weight is Weight.RED for problem in problems):
-        why = f"the suite has only {ledger.planned.in_all} for {request.shard.of} shards"
-        problems.append(Problem(None, None, None, "suite", f"there was no case to run: {why}"))
+        why = f": the suite has fewer than {night.shard.of}" * (night.shard.of > 1)
+        problems.append(Problem(None, None, None, "suite", f"there was no case to run{why}"))
 
     pages = [page for page in book.pages if page.origin.order < night.origin.order]
     previous = next((page for page in pages if page.shard == request.shard), None)

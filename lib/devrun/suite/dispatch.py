@@ -95,7 +95,7 @@ class Dispatcher:
             sharing = 1 if alone else max(1, len(self._lanes.in_service))
             most = 1 if purpose is Purpose.WATCH else _MOST_CASES_A_JOB
             probe, cases = backlog.take(sharing, 0 if alone else self._under_way_s(), most)
-            self._start(JobStarted(ledger.jobs + 1, purpose.value, probe, cases, lane.address), lane)
+            self._start(JobStarted(len(ledger.jobs) + 1, purpose.value, probe, cases, lane.address), lane)
 
     def _under_way_s(self) -> float:
         return sum(

@@ -39,6 +39,6 @@ def prune(log_dir: Path, tonight: Opened, keep: int, history: Path) -> None:
 def _delete_unless_running(folder: Path) -> None:
     with contextlib.closing(Journal(folder)) as its_journal:
         if its_journal.try_lock() and not folder.is_symlink():
-            # The journal last, so that a deletion that is cut short is finished by the next.
+            # The bulk first: a deletion that is cut short then leaves a night that the next one still finds.
             shutil.rmtree(folder / "jobs", ignore_errors=True)
             shutil.rmtree(folder, ignore_errors=True)

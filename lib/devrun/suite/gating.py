@@ -23,6 +23,8 @@ class Gated(NamedTuple):
     judgement: Judgement | None
     """None if the baseline cannot be read."""
     problems: list[Problem]
+    all_new: bool = False
+    """The baseline knows none of tonight's cases."""
 
     @property
     def suspects(self) -> Suspects:
@@ -33,12 +35,12 @@ class Gated(NamedTuple):
         return found
 
     @property
-    def has_baseline(self) -> bool:
+    def lacks_baseline(self) -> bool:
         """A shard may happen to hold only new cases, so an earlier night of the same kind is enough."""
-        if self.judgement is None:
+        if self.judgement is None or not self.all_new:
             return False
         *past, tonight = self.judgement.nights
-        return self.judgement.compared > 0 or any(_kind(night) == _kind(tonight) for night in past)
+        return not any(_kind(night) == _kind(tonight) for night in past)
 
 
 def gate(tally: Tally, origin: Origin, history: Path, ledger: Ledger) -> Gated:
@@ -60,7 +62,8 @@ def gate(tally: Tally, origin: Origin, history: Path, ledger: Ledger) -> Gated:
         if found.kind not in (Kind.FAILED, Kind.BAD_RUN)
     ]
     problems += [baseline_problem(f"the baseline is damaged: {damage}") for damage in judgement.damaged]
-    return Gated(judgement, problems)
+    new = {(case.probe, case.name) for case in judgement.new_cases}
+    return Gated(judgement, problems, bool(new) and all((case.probe, case.case) in new for case in tally.cases))
 
 
 def baseline_problem(message: str) -> Problem:

@@ -10,7 +10,7 @@ import contextlib
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -135,18 +135,25 @@ class Journal:
         data = os.pread(self._descriptor, os.fstat(self._descriptor).st_size - self._offset, self._offset)
         whole = data[: data.rfind(b"\n") + 1]
         self._offset += len(whole)
-        return (event for line in whole.split(b"\n") if line and (event := _decode(line, self._path)) is not None)
+        return _events(whole.split(b"\n"), self._path)
 
     def close(self) -> None:
         os.close(self._descriptor)
 
 
-def read_opening(folder: Path) -> Opened | None:
-    """None for a folder that is no suite's."""
+def read_events(folder: Path) -> Iterator[Event]:
+    """No events for a folder that is no suite's."""
     with contextlib.suppress(OSError), (folder / FILE).open("rb") as file:
-        first = _decode(file.readline().strip() or file.readline(), folder / FILE)
-        return first if isinstance(first, Opened) else None
-    return None
+        yield from _events(file, folder / FILE)
+
+
+def read_opening(folder: Path) -> Opened | None:
+    first = next(read_events(folder), None)
+    return first if isinstance(first, Opened) else None
+
+
+def _events(lines: Iterable[bytes], path: Path) -> Iterator[Event]:
+    return (event for line in lines if line.strip() and (event := _decode(line, path)) is not None)
 
 
 def _decode(line: bytes, path: Path) -> Event | None:

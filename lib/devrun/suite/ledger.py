@@ -50,7 +50,7 @@ class Ledger:
         self.listed: Cases = {name: [name] for name, entry in entries.items() if not entry.has_cases}
         self.outcomes: dict[Purpose, dict[Key, Outcome]] = {purpose: {} for purpose in Purpose}
         self.running: dict[int, OpenJob] = {}
-        self.jobs = 0
+        self.jobs: dict[int, JobStarted] = {}
         self.troubles: list[Problem] = []
         """What went wrong outside the cases."""
         self.cards: dict[str, CardRecord] = {}
@@ -65,7 +65,7 @@ class Ledger:
             case Planned():
                 self.planned = event
             case JobStarted(job):
-                self.jobs, self.running[job] = job, OpenJob(event)
+                self.jobs[job], self.running[job] = event, OpenJob(event)
             case CaseBegan(job, case) if job in self.running:
                 self.running[job].case = case
             case CaseDone(job, row, seconds) if job in self.running:

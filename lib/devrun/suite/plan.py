@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import heapq
 import json
-import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -46,22 +45,21 @@ def find_basis(pages: Sequence[Page], label: str | None) -> Basis:
     Tonight cannot be that night while one of its shards has yet to start, however early the others end. With a
     label, a shard that is run a second time also gets the durations that its first run had.
     """
-    began = min((page.began for page in pages if label and page.label == label), default=math.inf)
-    nights: dict[object, dict[int, Page]] = {}
-    whole: list[Page] = []
+    unfinished: dict[object, dict[int, Page]] = {}
+    whole: dict[str | None, list[Page]] = {None: []}
     for page in sorted(pages, key=lambda page: (page.ended, page.origin.name)):
-        if page.began <= began and not (label and page.label == label):
-            shards = nights.setdefault((page.label, page.basis, page.shard.of), {})
-            shards[page.shard.number] = page
-            together = [shard for shard in shards.values() if page.label or page.began - shard.began < ONE_NIGHT_S]
-            if len(together) == page.shard.of:
-                whole = together
-                shards.clear()
+        shards = unfinished.setdefault((page.label, page.basis, page.shard.of), {})
+        shards[page.shard.number] = page
+        together = [shard for shard in shards.values() if page.label or page.began - shard.began < ONE_NIGHT_S]
+        if len(together) == page.shard.of:
+            whole[page.origin.name] = together
+            shards.clear()
+    name = next((page.basis for page in pages if label and page.label == label), list(whole)[-1])
     seconds: dict[str, dict[str, float]] = {}
-    for page in whole:
+    for page in whole.get(name, ()):
         for probe, cases in page.seconds.items():
             seconds.setdefault(probe, {}).update(cases)
-    return Basis(max((page.origin.name for page in whole), default=None), Durations(seconds))
+    return Basis(name, Durations(seconds))
 
 
 def partition(listed: Cases, shards: int, durations: Durations) -> list[Cases]:
@@ -82,9 +80,10 @@ def shard_plan(opened: Opened, entries: Mapping[str, Entry], listed: Cases, basi
     shard = Shard(*opened.shard)
     parts = partition({name: listed[name] for name in entries if name in listed}, shard.of, basis.durations)
     mine = parts[shard.number - 1]
-    identity = digest([opened.suite, opened.label, opened.record["target"], opened.record.get("commit"), parts])
+    # The basis too, since it tells tonight from last night where there is no label.
+    night = [opened.suite, opened.label, basis.name, opened.record["target"], opened.record.get("commit")]
     in_all = sum(len(cases) for cases in listed.values())
-    return Planned(mine, _elsewhere(entries, listed, mine), identity, in_all, basis.name)
+    return Planned(mine, _elsewhere(entries, listed, mine), digest([night, parts]), in_all, basis.name)
 
 
 def red_cases(night: SuiteNight, entries: Collection[str]) -> dict[str, set[str | None]]:

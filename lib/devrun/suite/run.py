@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import sys
 import time
 
 from devrun import targets, terminal
 from devrun.errors import OWN_ERROR_STATUS, UserError
-from devrun.report.progress import Display, open_display
+from devrun.report.progress import Display, open_display, print_if_read
 from devrun.results import provenance
 from devrun.results.folder import RunFolder
 from devrun.results.night import Blame, Problem
@@ -17,7 +18,7 @@ from devrun.results.record import Verdict
 from devrun.suite import closing, folders, gating, opening, plan, tally
 from devrun.suite.closing import Ending
 from devrun.suite.dispatch import Desk, Dispatcher
-from devrun.suite.journal import Cases, Closed, Event, JobEnded, JobStarted, Purpose
+from devrun.suite.journal import Cases, Closed, Event, JobEnded, Purpose
 from devrun.suite.lanes import Lanes
 from devrun.suite.logbook import read_logbook
 from devrun.suite.request import Mode, Request
@@ -47,8 +48,7 @@ def run_suite(request: Request) -> int:
 
         write_reports(desk.folder)
         folders.prune(request.settings.log_dir, desk.ledger.opened, request.suite.keep, request.history)
-    with contextlib.suppress(OSError):  # The colour of the night matters more than a reader who has gone.
-        print(closing_text(desk.folder), flush=True)
+    print_if_read(closing_text(desk.folder), sys.stdout)
     return status
 
 
@@ -76,7 +76,6 @@ class _Night:
         self._display = display
         self._dispatcher = Dispatcher(desk, loop, lanes, request.by_entry, display.tick)
         self._folder = RunFolder(desk.folder, terminal.say)
-        self._jobs: dict[int, JobStarted] = {}
         self._suspects: tally.Suspects = {}
         desk.listeners.extend([display.hear, self._keep_rows])
 
@@ -116,8 +115,10 @@ class _Night:
         probes = {name: [name] for name, entry in entries.items() if entry.has_cases and (red is None or name in red)}
         self._phase(Purpose.LIST, probes)
         if not ledger.unsettled(Purpose.LIST, probes):
-            whole = red is None and plan.shard_plan(ledger.opened, entries, ledger.listed, basis)
-            self._desk.record(whole or plan.rerun_plan(entries, ledger.listed, red or {}))
+            if red is None:
+                self._desk.record(plan.shard_plan(ledger.opened, entries, ledger.listed, basis))
+            else:
+                self._desk.record(plan.rerun_plan(entries, ledger.listed, red))
             self._save_so_far()
 
     def _phase(self, purpose: Purpose, cases: Cases) -> None:
@@ -174,9 +175,7 @@ class _Night:
 
     def _keep_rows(self, event: Event) -> None:
         """results.jsonl grows with each job, so that a night that is killed can still be read."""
-        if isinstance(event, JobStarted) and event.purpose == Purpose.RUN:
-            self._jobs[event.job] = event
-        elif isinstance(event, JobEnded) and (job := self._jobs.pop(event.job, None)):
+        if isinstance(event, JobEnded) and (job := self._ledger.jobs[event.job]).purpose == Purpose.RUN:
             settled = filter(None, (self._ledger.outcomes[Purpose.RUN].get((job.probe, case)) for case in job.cases))
             self._folder.add_rows([row for outcome in settled for row in outcome.rows])
 
