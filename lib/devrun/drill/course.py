@@ -11,7 +11,7 @@ from devrun.drill.exercises import EXERCISES, Exercise
 from devrun.drill.judge import Drill, Judged, Run, judge
 from devrun.drill.runner import Runner
 from devrun.errors import UserError, did_you_mean
-from devrun.protocol.cards import asked_for, wants_any
+from devrun.protocol.cards import asked_for
 from devrun.results.folder import new_run_path
 from devrun.results.record import Verdict
 from devrun.settings import Settings
@@ -77,8 +77,9 @@ def _exercise_all(
 
 def _get_consent(count: int, settings: Settings, *, agreed: bool) -> None:
     cards = devices.names(asked_for(settings, devices.visible(devices.discover(), os.environ)))
+    which = f"one of {cards}" if devices.means_any(settings.device) else cards
     terminal.say(
-        f"the drill will hang a kernel on purpose and then reset {'one of ' * wants_any(settings)}{cards}, "
+        f"the drill will hang a kernel on purpose and then reset {which}, "
         f"with any board cabled to it, {'once' if count == 1 else f'{count} times'}; a reset can take minutes"
     )
     if agreed:

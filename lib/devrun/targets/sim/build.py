@@ -1,4 +1,4 @@
-"""Builds the simulator's environment: the packages, then the kernel compiler and a lock for the driver."""
+"""Builds the simulator's environment: the packages, then the kernel compiler and two cures for ttnn."""
 
 from __future__ import annotations
 
@@ -45,21 +45,22 @@ async def _add_sfpi(conda: packages.Conda) -> None:
     packages.call(sfpi / COMPILER, "--version")
 
 
-async def _add_read_lock(conda: packages.Conda) -> None:
+async def _add_stand_ins(conda: packages.Conda) -> None:
+    """The C files here replace functions of ttnn, by being loaded before it."""
     tools = conda.downloads / "gcc"
     await conda.create(tools, ["gcc_impl_linux-64 13.*"], "a C compiler, for this install only")
     (driver,) = (RECIPE.site_packages / "ttnn.libs").glob("libdevice-*.so")
-    library = RECIPE.prefix / "lib" / "libdevrun_read_lock.so"
-    source = Path(__file__).with_name("read_lock.c")
+    library = RECIPE.prefix / "lib" / "libdevrun_stand_ins.so"
+    sources = sorted(Path(__file__).parent.glob("*.c"))
     gcc = tools / "bin" / "x86_64-conda-linux-gnu-gcc"
-    packages.call(gcc, "-shared", "-fPIC", "-O2", f'-DDRIVER="{driver.name}"', source, "-o", library)
+    packages.call(gcc, "-shared", "-fPIC", "-O2", f'-DDRIVER="{driver.name}"', *sources, "-o", library)
     # LD_PRELOAD would put it into every program of the command.
-    packages.run_at_start(RECIPE, "read-lock", f"import ctypes; ctypes.CDLL({str(library)!r}, ctypes.RTLD_GLOBAL)")
+    packages.run_at_start(RECIPE, "stand-ins", f"import ctypes; ctypes.CDLL({str(library)!r}, ctypes.RTLD_GLOBAL)")
 
 
 async def _finish(conda: packages.Conda) -> None:
     await _add_sfpi(conda)
-    await _add_read_lock(conda)
+    await _add_stand_ins(conda)
     # The driver names its socket by user, second and this variable, so each process needs a value of its own.
     packages.run_at_start(RECIPE, "socket-name", "import os; os.environ['NNG_SOCKET_NAME'] = os.urandom(8).hex()")
 

@@ -36,5 +36,5 @@ RECIPE = Recipe(
         "pytest-timeout==2.4.0",
     ),
     builder="devrun.targets.sim.build",
-    revision=2,
+    revision=3,
 )

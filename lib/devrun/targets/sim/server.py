@@ -8,15 +8,19 @@ from __future__ import annotations
 import fcntl
 import math
 import os
+import runpy
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 os.environ["TT_SIM_DEADLOCK"] = "0"  # hangs are for devrun to find, and looking for them slows every cycle
 os.environ["OMP_NUM_THREADS"] = "1"  # the arrays are one tile each
 
+import flatbuffers
+import numpy as np
 import pynng
 from framework.bridge import DramCore, EthCore, Fabric, TensixCore, protocol
 from framework.pe.rv.isa.m_isa import RV_M_ISA
@@ -49,6 +53,17 @@ def mend_division() -> None:
     RV_M_ISA.run = staticmethod(run)
 
 
+def read_reply(data: bytes) -> bytes:
+    """What Wolfpine's `build_msg` makes, without its loop over the words."""
+    builder = flatbuffers.Builder(len(data) + 64)
+    words = builder.CreateNumpyVector(np.frombuffer(data + bytes(-len(data) % 4), "<u4"))
+    protocol.DRR.DeviceRequestResponseStart(builder)
+    protocol.DRR.DeviceRequestResponseAddCommand(builder, protocol.CMD_READ)
+    protocol.DRR.DeviceRequestResponseAddData(builder, words)
+    builder.Finish(protocol.DRR.DeviceRequestResponseEnd(builder))
+    return bytes(builder.Output())
+
+
 class Chip:
     """Simulated time passes only while the host polls a worker, so transfers and watcher dumps cost no cycles."""
 
@@ -56,6 +71,7 @@ class Chip:
         device = make_device(cycles_per_poll=0)
         self._clock = device.tt_device.clocks[0]
         self._run = device.tt_device.run
+        self._polls_in_a_row = 0
         self._fabric = Fabric()
         for core, tile in DRAM_COORD_MAP.items():
             self._fabric.register(core, DramCore(device, tile))
@@ -70,9 +86,11 @@ class Chip:
         match request.cmd:
             case protocol.CMD_READ:
                 data = self._fabric.read(request.core, request.address, request.size)
-                if request.size == POLL_BYTES and request.core in WORKERS:
+                is_poll = request.size == POLL_BYTES and request.core in WORKERS
+                self._polls_in_a_row = self._polls_in_a_row + 1 if is_poll else 0
+                if is_poll:
                     self._advance()
-                return protocol.build_msg(protocol.CMD_READ, data=data)
+                return read_reply(data)
             case protocol.CMD_WRITE:
                 self._fabric.write(request.core, request.address, request.data)
             case protocol.CMD_RESET_ASSERT:
@@ -82,7 +100,7 @@ class Chip:
         return None
 
     def _advance(self) -> None:
-        if self._clock.quiescent_until == math.inf:
+        if self._clock.quiescent_until == math.inf and self._polls_in_a_row > 2 * len(WORKERS):
             time.sleep(0.002)  # every core waits, so polling at full speed would only burn the machine
         self._run(CYCLES_PER_POLL)
 
@@ -95,16 +113,39 @@ def leave_with(host: int, socket_file: Path) -> None:
     os._exit(0)
 
 
+def lineage(pid: int) -> Iterator[int]:
+    while pid:
+        yield pid
+        pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+
+
+def take_turn(lock: IO[str], host: int) -> None:
+    """The processes of one run share a kernel cache and a watcher log, so they take turns, as on a card.
+
+    A turn lasts until its process exits, since the driver does not say when it closes the device. So a process must
+    not wait for its ancestor, which may well be waiting for it.
+    """
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.seek(0)
+        if lock.read() in map(str, lineage(host)):
+            return
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    lock.truncate(0)
+    print(host, end="", file=lock, flush=True)
+
+
 def main(lock_file: Path, host: int) -> None:
     address = os.environ["NNG_SOCKET_ADDR"]
     socket_file = Path(address.removeprefix("ipc://"))
     threading.Thread(target=leave_with, args=(host, socket_file), daemon=True).start()
-    with lock_file.open("w") as lock:
-        # The processes of one run share a kernel cache and a watcher log, so they take turns, as on a card.
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with lock_file.open("a+") as lock:
+        take_turn(lock, host)
         # Wolfpine's own server dials, and so does this release of the driver.
         with pynng.Pair1(recv_max_size=0, listen=address) as socket:
             mend_division()
+            runpy.run_path(str(Path(__file__).with_name("bfloat8.py")))["add_bfloat8"]()  # -I keeps it off the path
             chip = Chip()
             socket.send(protocol.build_msg(protocol.CMD_EXIT))  # the greeting that the driver expects
             request = socket.recv()
