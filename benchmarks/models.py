@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 import torch
-
 from benchmarks.measure import DEVRUN, ROOT, Line, call_cost, command_cost
+
 from devrun.ops import bilinear, interp_matrix
 
 PROBE = str(ROOT / "probes" / "probe_upk.py")

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from devrun.ops import FeatureMap, GridUpsample, KronUpsample, UpsampleK, bilinear, close_device, open_device
+from support import ROOT
 
 import ttnn
 
@@ -170,3 +171,10 @@ def test_the_grid_baseline_is_the_same_resize(device):
     x = images(2, 5, 7, 32)
     error = np.abs(download(GridUpsample((11, 13))(upload(device, x))) - bilinear(x, (11, 13)))
     assert (error <= 2**-6 * bilinear(np.abs(x), (11, 13)) + 1e-5).all()
+
+
+def test_the_example_in_the_manual_runs():
+    example = (ROOT / "docs/ops.md").read_text().split("```python\n")[1].split("```")[0]
+    names = {}
+    exec(example, names)
+    assert names["result"].shape == (2, 27, 30, 40)

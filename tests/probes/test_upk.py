@@ -63,7 +63,7 @@ def test_the_model_cases_are_three_device_operations_that_fit_l1(folder):
     for row, output_bytes in zip(run("dry", folder), OUTPUT_BYTES, strict=True):
         assert row["device_ops_kernel"] == row["device_ops_grid"] == 3
         assert row["bytes_moved_kernel"] < 9 * output_bytes
-        assert row["peak_l1_kernel"] <= 1 << 20
+        assert row["peak_l1_grid"] < row["peak_l1_kernel"] <= 1 << 20
 
 
 @pytest.mark.sim
