@@ -59,15 +59,16 @@ def footprints(folder: str, probe: Path) -> Iterator[Line]:
     for row in run("dry", folder, probe)[0]:
         paths = [key.removeprefix("device_ops_") for key in row if key.startswith("device_ops_")]
         work = f"{probe.stem} {row['case']}: counts on `dry`, not times"
-        for baseline in paths[1:] or [""]:
-            yield Line(work, counts(row, "kernel"), baseline, baseline and counts(row, baseline), "", None)
+        baselines = [path for path in paths[1:] if row[f"device_ops_{path}"] != 0]  # not those wholly on the host
+        theirs = "; ".join(counts(row, path) for path in baselines)
+        yield Line(work, counts(row, "kernel"), "; ".join(baselines), theirs, "", None)
 
 
 def counts(row: Row, path: str) -> str:
     operations, moved, peak = (row[f"{kind}_{path}"] for kind in ("device_ops", "bytes_moved", "peak_l1"))
     if operations is None:
         return "cannot run"
-    return f"{operations} ops, {moved / 2**20:.3g} MB moved, {peak / 1024:.0f} KB of L1 a core"
+    return f"{operations} op{'s' * (operations != 1)}, {moved / 2**20:.3g} MB moved, {peak / 1024:.0f} KB of L1 a core"
 
 
 def measure() -> Iterator[Line]:

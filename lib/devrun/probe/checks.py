@@ -171,11 +171,11 @@ class Examination:
         self._card.judge("inputs_unchanged", None)
         for inputs in (self._first, self._second):
             for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
-                now = tensors.read(tensor)
+                now = tensors.fetch(tensor)
                 if values.size and count_unequal(now, values):
                     self._device.overwrite(tensor, inputs.host[position])
                     cause = "the kernel wrote to input {}"
-                    if count_unequal(tensors.read(tensor), values):
+                    if count_unequal(tensors.fetch(tensor), values):
                         cause = "input {} does not survive the trip to the device and back, even with no kernel"
                     self._card.judge("inputs_unchanged", f"{cause.format(position)}: {compare(now, values)}")
 

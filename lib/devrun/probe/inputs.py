@@ -39,8 +39,8 @@ def draw(device: Device, inputs: Sequence[Input], seed: int, case: str, *, secon
         values = _values(declared, np.random.default_rng([seed, name, position, int(second)]), second)
         dtype = ttnn.bfloat16 if declared.dtype is None else declared.dtype
         host = tensors.on_host(values, dtype, ttnn.TILE_LAYOUT if declared.layout is None else declared.layout)
-        held = tensors.read(host)
-        held = held.astype(np.float64 if held.dtype.kind == "f" else np.int64)
+        held = tensors.fetch(host)
+        held = held.astype(np.int64) if isinstance(held, np.ndarray) else held.double().numpy()
         held.flags.writeable = False  # a model that changed them would move what the later checks expect
         drawn.host.append(host)
         drawn.values.append(held)

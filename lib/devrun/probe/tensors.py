@@ -25,7 +25,7 @@ def sentinel(dtype: Any) -> float:
 
 def on_host(values: Array, dtype: Any, layout: Any) -> Any:
     """A ttnn tensor on the host, rounded to `dtype`."""
-    staged = values.astype(np.int32 if dtype.name in _INTEGER_SENTINELS else np.float32, order="C")
+    staged = np.require(values, np.int32 if dtype.name in _INTEGER_SENTINELS else np.float32, ["C", "W"])
     return ttnn.from_torch(torch.from_numpy(staged), dtype=dtype, layout=layout)
 
 
@@ -35,13 +35,18 @@ def is_on_device(tensor: Any) -> bool:
 
 def read(tensor: Any) -> Array:
     """A ttnn tensor's values in its logical shape, as float32, which holds every ttnn float exactly, or as integers."""
+    return as_array(fetch(tensor))
+
+
+def fetch(tensor: Any) -> Any:
+    """Like `read`, but floats are left as a torch tensor, which for bfloat16 spares a copy of twice the size."""
     if is_on_device(tensor):
         with WAITS.on("reading a tensor"):
             tensor = ttnn.from_device(tensor)
         WAITS.queued = 0
-    values = as_array(ttnn.to_torch(tensor))
+    values = ttnn.to_torch(tensor)
     # Some releases hand unsigned values over in torch's signed types.
-    return values if values.dtype.kind == "f" else values.astype(tensor.dtype.name.lower())
+    return values if values.is_floating_point() else values.numpy().astype(tensor.dtype.name.lower())
 
 
 def rounded(values: Array, dtype: Any) -> Array:

@@ -14,7 +14,7 @@ _FEWEST_CALLS, _MOST_CALLS = 10, 200
 _SHORTEST_REPLAY_S = 0.005
 """Starting a replay and hearing of its end costs tens of microseconds, which should be lost in it."""
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 10
-_SAMPLING_S = 0.25
+_SAMPLING_S = 0.1
 """Past the fewest samples, more are taken for this long."""
 
 
