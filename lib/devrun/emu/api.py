@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 
 from devrun.emu import strict as _strict
+from devrun.emu.conv import Conv2dConfig, prepare_conv_bias, prepare_conv_weights
 from devrun.emu.device import (
     CoreCoord,
     MeshDevice,
@@ -32,10 +33,14 @@ from devrun.emu.movement import (
     permute,
     reshape,
     slice,
+    tilize_with_val_padding,
     to_layout,
     to_memory_config,
     transpose,
 )
+from devrun.emu.pool import max_pool2d
+from devrun.emu.selection import bitcast, experimental, moreh_getitem
+from devrun.emu.sharding import CoreRange, CoreRangeSet, ShardOrientation, ShardSpec, num_cores_to_corerangeset
 from devrun.emu.spec import (
     DRAM_MEMORY_CONFIG,
     L1_MEMORY_CONFIG,

@@ -52,9 +52,14 @@ multiply = _binary("multiply", torch.mul)
 maximum = _binary("maximum", torch.maximum)
 
 
+def _break_ties(out: torch.Tensor, values: torch.Tensor) -> None:
+    """The device cuts to bf16 and then rounds to bfloat8_b away from zero, so put each value just past any tie."""
+    out.copy_((values.float().view(torch.int32) & -0x10000 | 0x8000).view(torch.float32))
+
+
 @modelled
 def typecast(input_tensor: Tensor, dtype: DataType, *, memory_config: MemoryConfig | None = None) -> Tensor:
     if not input_tensor.spec.tiled:
         raise NotModelledError("ttnn.typecast in row-major layout")
     spec = input_tensor.spec.but(dtype=dtype, memory_config=memory_config)
-    return launch("Typecast", [input_tensor], spec, pack)
+    return launch("Typecast", [input_tensor], spec, _break_ties if dtype is DataType.BFLOAT8_B else pack)

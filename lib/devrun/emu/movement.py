@@ -41,6 +41,21 @@ def to_layout(
 
 
 @modelled
+def tilize_with_val_padding(
+    input_tensor: Tensor,
+    output_tensor_shape: Sequence[int],
+    pad_value: float,
+    *,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+) -> Tensor:
+    require(not input_tensor.spec.tiled, "Can only tilize row major data")
+    spec = input_tensor.spec.but(layout=Layout.TILE, dtype=dtype, memory_config=memory_config)
+    padded = spec.padded_to(output_tensor_shape)
+    return launch("TilizeWithValPadding", [input_tensor], padded, _assign, attributes=pad_value, padding=pad_value)
+
+
+@modelled
 def to_memory_config(tensor: Tensor, memory_config: MemoryConfig) -> Tensor:
     if tensor.memory_config() == memory_config:
         return view(tensor, tensor.spec)
@@ -62,7 +77,7 @@ def copy(input_a: Tensor, input_b: Tensor) -> Tensor:
 
 
 def _same_bytes(old: Spec, new: Spec) -> bool:
-    if old.memory_config != new.memory_config or old.shape[-1:] != new.shape[-1:]:
+    if old.stored or old.memory_config != new.memory_config or old.shape[-1:] != new.shape[-1:]:
         return False
     old_rows, new_rows = (math.prod(spec.shape[-2:-1]) for spec in (old, new))
     return not old.tiled or old_rows == new_rows or old_rows % TILE_SIZE == new_rows % TILE_SIZE == 0
@@ -78,8 +93,8 @@ def reshape(
 ) -> Tensor:
     """With `padded_shape`, the same tiles under another logical shape: padding becomes data, or data padding."""
     if padded_shape is not None:
-        spec, old = tensor.spec.but(shape=shape, memory_config=memory_config), tensor.spec
-        if spec.padded != tuple(padded_shape) or (spec.nbytes, spec.padded[-1]) != (old.nbytes, old.padded[-1]):
+        spec, old = tensor.spec.but(shape=shape, memory_config=memory_config).padded_to(padded_shape), tensor.spec
+        if (spec.nbytes, spec.padded[-1]) != (old.nbytes, old.padded[-1]):
             raise NotModelledError("ttnn.reshape with a padded shape that moves data")
         return view(tensor, spec)
     known = math.prod(size for size in shape if size != -1)

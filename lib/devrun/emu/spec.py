@@ -62,11 +62,7 @@ class StorageType(enum.Enum):
 class MemoryConfig:
     memory_layout: TensorMemoryLayout = TensorMemoryLayout.INTERLEAVED
     buffer_type: BufferType = BufferType.DRAM
-    shard_spec: object = None
-
-    def __post_init__(self) -> None:
-        if self.is_sharded() or self.shard_spec is not None:
-            raise NotModelledError("sharded memory")
+    shard_spec: Any = None
 
     def is_sharded(self) -> bool:
         return self.memory_layout is not TensorMemoryLayout.INTERLEAVED
@@ -112,8 +108,12 @@ class Spec:
     dtype: DataType
     layout: Layout
     memory_config: MemoryConfig = DRAM_MEMORY_CONFIG
+    stored: tuple[int, ...] | None = None
+    """The padded shape, if it has more tiles than the values need."""
 
     def __post_init__(self) -> None:
+        if self.memory_config.is_sharded() or self.memory_config.shard_spec is not None:
+            raise NotModelledError("sharded memory")
         object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
         if not isinstance(self.dtype, DataType) or not isinstance(self.layout, Layout):
             raise TypeError(f"expected a ttnn dtype and a ttnn layout, not {self.dtype!r} and {self.layout!r}")
@@ -127,6 +127,8 @@ class Spec:
     def padded(self) -> tuple[int, ...]:
         if not self.tiled:
             return self.shape
+        if self.stored:
+            return self.stored
         *batch, height, width = (1,) * (2 - len(self.shape)) + self.shape
         return (*batch, round_up(height, TILE_SIZE), round_up(width, TILE_SIZE))
 
@@ -141,7 +143,18 @@ class Spec:
 
     def but(self, **changes: Any) -> Spec:
         """This spec with changes. As in ttnn's optional arguments, None changes nothing."""
-        return replace(self, **{name: value for name, value in changes.items() if value is not None})
+        return replace(self, stored=None, **{name: value for name, value in changes.items() if value is not None})
+
+    def padded_to(self, padded: Iterable[int]) -> Spec:
+        """This spec in these whole tiles."""
+        least, wanted = self.but(), tuple(padded)
+        if wanted == least.padded:
+            return least
+        more = [size - needed for size, needed in zip(wanted, least.padded, strict=False)]
+        whole_tiles = self.tiled and not any(more[:-2]) and all(each >= 0 and each % TILE_SIZE == 0 for each in more)
+        if len(wanted) != len(least.padded) or not whole_tiles:
+            raise NotModelledError(f"the padded shape {list(wanted)} for the shape {list(self.shape)}")
+        return replace(self, stored=wanted)
 
     def crop(self, padded: torch.Tensor) -> torch.Tensor:
         """A view of the values without their tile padding."""

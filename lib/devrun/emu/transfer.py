@@ -65,7 +65,7 @@ def to_torch(tensor: Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
 def to_device(tensor: Tensor, device: MeshDevice, memory_config: MemoryConfig | None = None) -> Tensor:
     if tensor.device() is device:
         return view(tensor, tensor.spec)
-    result = allocate(tensor.spec.but(memory_config=memory_config), device)
+    result = allocate(tensor.spec.but(memory_config=memory_config).padded_to(tensor.spec.padded), device)
     copy_host_to_device_tensor(tensor, result)
     return result
 
@@ -83,7 +83,7 @@ def copy_host_to_device_tensor(host_tensor: Tensor, device_tensor: Tensor) -> No
     require(device and not host_tensor.device(), "copy_host_to_device_tensor needs a host tensor, then a device tensor")
     assert device is not None
     device.forbid_in_capture("Writes are")
-    for what in ("shape", "dtype", "layout"):
+    for what in ("shape", "padded_shape", "dtype", "layout"):
         require(getattr(host_tensor, what) == getattr(device_tensor, what), f"Host tensor has different {what}")
     locate(device_tensor)().copy_(locate(host_tensor)())
 

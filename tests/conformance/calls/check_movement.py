@@ -19,7 +19,6 @@ def test_to_layout_there_and_back_pads_with_zero(put, randn, holds):
     holds(rows, values)
 
 
-@pytest.mark.not_on("sim", reason="the simulator cannot unpack bfloat8_b")
 def test_bfloat8_becomes_bfloat16_in_rows(put, holds):
     values = (torch.arange(1024.0) % 100).view(32, 32)
     rows = ttnn.to_layout(put(values, ttnn.bfloat8_b), ROWS)
