@@ -20,10 +20,6 @@ name = "maxpool"
 run = ["python", "maxpool.py"]
 
 [[command]]
-name = "upsample"
-run = ["python", "upsample.py"]
-
-[[command]]
 name = "conv"
 run = ["python", "conv.py"]
 
@@ -56,21 +52,19 @@ if os.environ["MOOD"] == "bad":
     runtime.watch(scene)
     time.sleep(1000)
 """,
-    "upsample.py": """
-import os, sys
-if os.environ["MOOD"] == "bad":
-    from devrun.probe import Input, Probe, Trial
-    import ttnn
+    "maximum.py": """
+from devrun.probe import Input, Probe, Trial
+import ttnn
 
-    def model(a, b):
-        result = a.clip(b, None)
-        result[96:, 128:] *= 1.5
-        return result
+def model(a, b):
+    result = a.clip(b, None)
+    result[96:, 128:] *= 1.5
+    return result
 
-    def setup(device, case):
-        return Trial(inputs=[Input((128, 256))] * 2, kernel=ttnn.maximum, model=model)
+def setup(device, case):
+    return Trial(inputs=[Input((128, 256))] * 2, kernel=ttnn.maximum, model=model)
 
-    Probe(lambda args: [{"case": "128x256"}], setup).main()
+Probe(lambda args: [{"case": "128x256"}], setup).main()
 """,
 }
 
@@ -88,6 +82,7 @@ def run_nights(host, good_nights):
     for number, mood in enumerate([*["good"] * good_nights, "before", "bad"]):
         subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", f"night {number}"], check=True)
         if mood == "bad":
+            (folder / "nightly.toml").write_text(f'{SUITE}[[probe]]\npath = "maximum.py"\nstall = 60\n')
             for version in host.root.glob("sys/class/tenstorrent/*/tt_fw_bundle_ver"):
                 version.write_text("19.3.0.0\n")
         # Nights are ordered by their start, in whole seconds.

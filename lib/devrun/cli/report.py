@@ -7,9 +7,15 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from devrun import settings
-from devrun.errors import OWN_ERROR_STATUS
+from devrun import settings, terminal
+from devrun.errors import OWN_ERROR_STATUS, UserError
+from devrun.wire.files import replace_text
+from devrun.wire.rows import dumps
+
+if TYPE_CHECKING:
+    from devrun.report.model import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,20 +23,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("runs", nargs="*", type=Path, metavar="RUN", help="run folders, or a folder of shards (default: the last run)")
     add("-o", "--out", type=Path, metavar="DIR", help="where to write (default: RUN; for shards, LOG_DIR/reports/ID)")
     add("--json", action="store_true", help="print the report as JSON")
+    add("--issue", action="store_true", help="write and print issue.md, a bug report for tt-metal; nothing is sent")
+    add("--case", metavar="GLOB", help="with --issue: the failure that it is about (default: the most telling)")
+    what = "with --issue: add what may be private: kernels, diff, stacks, output or all, with commas between"
+    add("--include", action="append", default=[], metavar="WHAT", help=what)
     settings.add_options(parser, "log_dir")
 
 
 def run(args: argparse.Namespace) -> int:
-    from devrun.report import night, words
+    from devrun.report import night
     from devrun.results.folder import latest_run
-    from devrun.wire.rows import dumps
 
+    if (args.case or args.include) and not args.issue:
+        raise UserError("--case and --include are about the bug report; add --issue")
     log_dir = settings.resolve(args).log_dir
     report = night.read_report(args.runs or [latest_run(log_dir)])
-    folder = night.output_folder(report, args.out, log_dir)
-    written = night.write(report, folder)
-    page = folder / night.PAGE
-    print(
-        dumps(words.as_json(report, written)) if args.json else words.closing(report, page if page in written else None)
+    return (_write_issue if args.issue else _write_reports)(
+        report, night.output_folder(report, args.out, log_dir), args
     )
+
+
+def _write_reports(report: Report, folder: Path, args: argparse.Namespace) -> int:
+    from devrun.report import night, words
+
+    written, page = night.write(report, folder), folder / night.PAGE
+    if args.json:
+        print(dumps(words.as_json(report, written)))
+    else:
+        print(words.closing(report, page if page in written else None))
     return OWN_ERROR_STATUS if len(written) < len(night.WRITERS) else int(not report.is_green)
+
+
+def _write_issue(report: Report, folder: Path, args: argparse.Namespace) -> int:
+    from devrun.report import issue
+
+    composed, path = issue.compose(report, args.case, issue.parse_included(args.include)), folder / issue.FILE
+    try:
+        replace_text(path, composed.text)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}; give --out another folder") from None
+    print(dumps(issue.as_json(composed, path)) if args.json else composed.text, flush=True)
+    for line in issue.advice(composed, path):
+        terminal.say(line)
+    return 0

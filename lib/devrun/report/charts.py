@@ -24,8 +24,8 @@ class Dot(NamedTuple):
 
 
 class Accepted(NamedTuple):
-    x: int
-    until: int
+    x: float
+    until: float
     y: int
     entry: Acceptance
 
@@ -79,7 +79,8 @@ def chart(history: History) -> Chart | None:
         return round(_MARGIN + (high - value) * scale) if scale else HEIGHT // 2
 
     width = max(1, len(nights) - 1)
-    starts = [min(width - 1, _last_night_before(entry, nights)) for entry, _ in accepted]
+    # One that no night has followed yet still gets a short mark.
+    starts = [min(width * 0.95, _first_night_after(entry, nights)) for entry, _ in accepted]
     spans = zip(starts, [*starts[1:], width], accepted, strict=False)
     return Chart(
         width,
@@ -95,6 +96,6 @@ def chart(history: History) -> Chart | None:
     )
 
 
-def _last_night_before(entry: Acceptance, nights: Sequence[Origin]) -> int:
+def _first_night_after(entry: Acceptance, nights: Sequence[Origin]) -> int:
     after = entry.after.order
-    return next((x for x in reversed(range(len(nights))) if nights[x].order <= after), 0)
+    return next((x + 1 for x in reversed(range(len(nights))) if nights[x].order <= after), 0)

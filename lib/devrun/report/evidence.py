@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from devrun.errors import UserError
 from devrun.report.markup import clipped
@@ -18,9 +18,18 @@ from devrun.settings import Settings
 from devrun.triage.findings import Finding, rank
 from devrun.wire.rows import Status
 
-_OUTPUT_BYTES = 8192
+_OUTPUT_BYTES = 65536
 _OUTPUT_LINES = 25
 _MOST_FINDINGS = 5
+_ITEM_TYPES = {"command": str, "planned": str, "recovery": str, "findings": dict, "cards": dict}
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(_ITEM_TYPES, list),
+    **dict.fromkeys(("versions", "env"), dict),
+    **dict.fromkeys(("reproduce", "target", "host", "probe", "case"), str),
+    "duration_s": (int, float),
+}
+_WATCHER_PULSE = "Watcher checking device"
+"""Printed all through a hang, where it would push out the last real words."""
 
 
 class Evidence(NamedTuple):
@@ -44,6 +53,17 @@ def inside(folder: Path, *relative: object) -> Path | None:
     return None
 
 
+def sound_record(run: Path) -> RunRecord:
+    """run.json, less any value of the wrong type: a wreck is still worth a report."""
+    record: dict[str, Any] = dict(read_record(run))
+    for key, kind in _TYPES.items():
+        if not isinstance(record.get(key), kind):
+            record.pop(key, None)
+    for key, kind in _ITEM_TYPES.items():
+        record[key] = [item for item in record.get(key, []) if isinstance(item, kind)]
+    return cast("RunRecord", record)
+
+
 def gather(folder: Path, problem: Problem, case: CaseResult | None) -> Evidence:
     failed = case if case and case.status is not Status.PASS and not problem.metric else None
     attempts = [attempt for attempt in (failed.with_watcher, failed.attempt) if attempt] if failed else []
@@ -57,7 +77,7 @@ def gather(folder: Path, problem: Problem, case: CaseResult | None) -> Evidence:
     if run is None or (path := inside(folder, run, RECORD)) is None:
         return evidence
     try:
-        record = read_record(path.parent)
+        record = sound_record(path.parent)
     except UserError:
         return evidence
     # The end of a probe's output is about its last case, and a failed check speaks for itself.
@@ -77,6 +97,7 @@ def output_tail(run: Path) -> str:
     with contextlib.suppress(OSError), path.open("rb") as log:
         log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
         lines = log.read().decode(errors="replace").strip().splitlines()
+        lines = [line for line in lines if _WATCHER_PULSE not in line]
         return "\n".join(clipped(line, 300) for line in lines[-_OUTPUT_LINES:])
     return ""
 
@@ -92,6 +113,5 @@ def _reproduce(record: RunRecord, case: str | None) -> str | None:
     own = next((name for name in (case, case and case.partition("/")[2]) if name in record.get("planned", [])), None)
     if not stored or not own:
         return stored
-    narrowed = record.copy()
-    narrowed["case"] = own
+    narrowed = cast("RunRecord", {"target": "card", "verdict": "fail", "seed": 0, **record, "case": own})
     return f"{stored.partition(' -- ')[0]} -- {reproduction(narrowed, Settings()).partition(' -- ')[2]}"

@@ -37,7 +37,7 @@ def render(report: Report) -> str:
             own = [entry for entry in entries if result.status is not Status.PASS or entry.problem.metric]
             add(result.probe, result.case, result.duration_s, own)
     for entry in caseless:
-        add(entry.problem.probe or _NIGHT, entry.problem.case or f"{entry.kind}: {entry.message}", None, [entry])
+        add(entry.problem.probe or _NIGHT, entry.problem.case or _name(entry), None, [entry])
     if not report.is_green and root.find(".//failure") is None and root.find(".//error") is None:
         # Cases that were not run count as skipped, and to a CI server a night of those is green.
         add(_NIGHT, "every case ran", None, [])
@@ -46,6 +46,11 @@ def render(report: Report) -> str:
         _count(element)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _name(entry: Entry) -> str:
+    """A probe's trouble keeps one name from night to night. The night's may be several of a kind."""
+    return entry.kind if entry.problem.probe else f"{entry.kind}: {entry.message}"
 
 
 def _sorted_out(report: Report) -> tuple[dict[object, list[Entry]], list[Entry]]:

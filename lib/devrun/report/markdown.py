@@ -36,7 +36,8 @@ def _name(entry: Entry) -> str:
 
 
 def _item(entry: Entry) -> str:
-    return f"{_name(entry)}: {prose(entry.message)}" + (f"; {prose(entry.dates, 120)}" if entry.dates else "")
+    said = (prose(entry.message), prose(entry.place, 200), prose(entry.dates, 120))
+    return f"{_name(entry)}: {'; '.join(filter(None, said))}"
 
 
 def _listed(items: Sequence[str], total: int) -> str:

@@ -8,7 +8,9 @@ from devrun.terminal import plain
 
 _NOT_CHARACTERS = re.compile("[\ud800-\udfff\ufffe\uffff]")
 # GitHub finds mentions, references and links after it has undone the escapes, and leaves only code alone.
-_HARMLESS_WORD = re.compile(r"(?i)(?!.*(?:www\.|gh-\d))(?:[a-z0-9,.;%()+/='\"-]|(?<=[a-z0-9])_(?=[a-z0-9]))+:?|->")
+_HARMLESS_WORD = re.compile(
+    r"(?i)(?!.*(?:www\.|gh-\d))(?:[a-z0-9,.;%()+/='\"-]|(?<=[a-z0-9])_(?=[a-z0-9]))+:?|->|\d+:\d+"
+)
 
 
 def clean(text: object) -> str:

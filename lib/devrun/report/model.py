@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from devrun.report import evidence
 from devrun.report.evidence import Evidence
+from devrun.report.findings import location
 from devrun.report.markup import counted
 from devrun.report.sources import Source
 from devrun.results.night import Age, Blame, CaseResult, Problem, Series, Weight
@@ -61,14 +62,24 @@ class Entry(NamedTuple):
 
     @property
     def subject(self) -> str:
-        probe, case, metric = self.problem[:3]
-        if self.alike:
-            return counted(1 + len(self.alike), "case")
-        return " ".join(filter(None, (probe, case != probe and case, metric)))
+        return counted(1 + len(self.alike), "case") if self.alike else self.names[0]
+
+    @property
+    def names(self) -> list[str]:
+        keys = (entry.problem[:3] for entry in (self, *self.alike))
+        return [
+            " ".join(filter(None, (probe, None if case == probe else case, metric))) for probe, case, metric in keys
+        ]
 
     @property
     def kind(self) -> str:
-        return self.problem.kind.replace("_", " ")
+        return "fixed" if self.problem.age is Age.FIXED else self.problem.kind.replace("_", " ")
+
+    @property
+    def place(self) -> str:
+        """The core and kernel of its first finding."""
+        places = ((location(finding), finding.kernel and f"in {finding.kernel}") for finding in self.evidence.findings)
+        return ", ".join(filter(None, next(places, ())))
 
     @property
     def message(self) -> str:
@@ -158,9 +169,7 @@ class Report(NamedTuple):
     def caveats(self) -> list[str]:
         """What the colour does not stand for. Every output puts these beside it."""
         nights = [source.night for source in self.sources]
-        targets = {night.origin.target for night in nights}
-        extent = "Not everything" if "card" in targets else "Nothing"
-        said = [f"{extent} ran on hardware: the target was {what}." for t, what in NOT_HARDWARE.items() if t in targets]
+        said = list(self._without_hardware())
         for source in self.sources:
             if not (source.night.gate and source.night.gate.judgement.get("compared")):
                 where = f" in shard {source.night.shard}" if self.compared else ""
@@ -169,6 +178,18 @@ class Report(NamedTuple):
         if nights[0].shard.of > 1 and not self.is_merged:
             said.append(f"This is one of {nights[0].shard.of} shards; devrun report merges them.")
         return list(dict.fromkeys(said))
+
+    def _without_hardware(self) -> Iterator[str]:
+        """A probe that was given the emulation on a host with cards says so only in its rows."""
+        targets: Counter[str] = Counter()
+        for night in (source.night for source in self.sources):
+            told = (case.row.get("target") if night.origin.target == "card" else None for case in night.cases)
+            targets.update([str(target or night.origin.target) for target in told] or [str(night.origin.target)])
+        for target, what in NOT_HARDWARE.items():
+            if targets.keys() == {target}:
+                yield f"Nothing ran on hardware: the target was {what}."
+            elif target in targets:
+                yield f"Not everything ran on hardware: {counted(targets[target], 'case')} ran on {what}."
 
     @property
     def last_green(self) -> Origin | None:
@@ -219,8 +240,7 @@ def build(sources: Sequence[Source], of_the_merge: Sequence[Problem] = (), *, is
             case = cases.get((problem.probe or "", problem.case or ""))
             entries.append(Entry(problem, source, case, history=histories.get(problem[:3])))
     topics: dict[Topic, list[Entry]] = {}
-    order = list(Topic)
-    for index, entry in enumerate(sorted(_folded(entries), key=lambda entry: order.index(_topic(entry)))):
+    for index, entry in enumerate(sorted(_folded(entries), key=_importance)):
         topics.setdefault(_topic(entry), []).append(with_evidence(entry) if index < MOST_WITH_EVIDENCE else entry)
     return Report(sources, is_merged, topics)
 
@@ -255,6 +275,12 @@ def _topic(entry: Entry) -> Topic:
     if problem.blame is Blame.MACHINE:
         return Topic.MACHINE
     return Topic(problem.age.value) if entry.source and entry.source.is_dated else Topic.FAILED
+
+
+def _importance(entry: Entry) -> tuple[int, bool, bool]:
+    """Within a topic, what is about the whole night comes first, and then what stopped the device."""
+    problem = entry.problem
+    return list(Topic).index(_topic(entry)), bool(problem.probe), problem.kind not in (Status.HANG, Status.FAULT)
 
 
 def _folded(entries: Sequence[Entry]) -> list[Entry]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,24 +27,11 @@ _Item = TypeVar("_Item")
 
 
 def render(report: Report) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("devrun.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        line=markup.line, clipped=markup.clipped, counted=markup.counted, night=night_name, figure=_figure, took=_took
-    )
-    environment.globals.update(
-        words=words, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
-    )
     histories = sorted(report.histories, key=lambda history: history.series.probe)
     cases = sorted(report.cases, key=lambda case: case.probe)
     detailed = [entry for entry in report.open_entries[:MOST_WITH_EVIDENCE] if entry.problem.probe]
     maps = [entry.evidence.error_map for entry in detailed if entry.evidence.error_map]
-    page = environment.get_template("report.html.j2").render(
+    page = _template().render(
         report=report,
         version=__version__,
         anchors={id(entry): f"p{number}" for number, entry in enumerate(detailed, 1)},
@@ -57,6 +45,24 @@ def render(report: Report) -> str:
         case_groups=_groups(cases, [case.probe for case in cases]),
     )
     return markup.clean(page)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("devrun.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        line=markup.line, clipped=markup.clipped, counted=markup.counted, night=night_name, figure=_figure, took=_took
+    )
+    environment.globals.update(
+        words=words, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
+    )
+    return environment.get_template("report.html.j2")
 
 
 def _groups(items: Sequence[_Item], probes: Sequence[str]) -> list[tuple[str, list[_Item]]]:

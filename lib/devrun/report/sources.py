@@ -10,8 +10,9 @@ from typing import NamedTuple
 from devrun.errors import UserError
 from devrun.gate import cases
 from devrun.gate.rules import Rules, project_rules
+from devrun.report.evidence import sound_record
 from devrun.results import night as stored
-from devrun.results.folder import RECORD, read_record
+from devrun.results.folder import RECORD
 from devrun.results.night import Attempt, Blame, CaseResult, Problem, SuiteNight
 from devrun.results.record import RunRecord, Verdict
 from devrun.results.rows import Night, Origin, read_night
@@ -51,6 +52,10 @@ def read_sources(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
 def read_source(folder: Path) -> Source:
     is_suite = stored.is_night(folder)
     night = stored.read_suite_night(folder) if is_suite else _of_run(folder)
+    if is_suite and night.verdict is Verdict.RUNNING:
+        from devrun.report.killed import replayed
+
+        night = replayed(night, folder)
     opened = journal.read_opening(folder)
     night = night._replace(problems=[*night.problems, *_unlisted_problems(night)])
     return Source(folder, night, is_suite, opened.label if opened else None)
@@ -74,7 +79,7 @@ def _run_folders(path: Path, depth: int) -> Iterator[Path]:
 
 
 def _unlisted_problems(night: SuiteNight) -> Iterator[Problem]:
-    """A killed night and a plain run come without problems, and no failed case may go without one."""
+    """No failed case may go without a problem, and a plain run or a killed night may come with none."""
     listed = {(problem.probe, problem.case) for problem in night.problems}
     for case in night.cases:
         if case.status is not Status.PASS and (case.probe, case.case) not in listed:
@@ -84,11 +89,11 @@ def _unlisted_problems(night: SuiteNight) -> Iterator[Problem]:
 
 
 def _of_run(folder: Path) -> SuiteNight:
-    record = read_record(folder)
+    record = sound_record(folder)
     origin = Origin.of_run({"id": folder.resolve().name, **record})
     verdict = next((known for known in Verdict if known.value == record.get("verdict")), Verdict.RUNNING)
     record["verdict"], reason = verdict.value, origin.reason or "the run has not finished"
-    name = str(record.get("probe") or shlex.join(record.get("command", ["command"])))
+    name = str(record.get("probe") or shlex.join(record["command"]) or "command")
     try:
         printed = read_night(folder)
         lost = [damage.message for damage in printed.damage if damage.hides_rows]
@@ -98,7 +103,7 @@ def _of_run(folder: Path) -> SuiteNight:
     results = [_of_row(row, name, origin, rules) for row in printed.rows]
     results += _without_rows(record, name, reason, results, printed)
     # The run's findings belong to the case that ended it.
-    if ended := [index for index, case in enumerate(results) if case.status is outcomes.status_for(record)]:
+    if ended := [index for index, case in enumerate(results) if case.status not in (Status.PASS, Status.NOT_RUN)]:
         last = results[ended[-1]]
         results[ended[-1]] = last._replace(attempt=Attempt(".", last.status, findings=record.get("findings", [])))
     return SuiteNight(

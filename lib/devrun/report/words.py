@@ -130,8 +130,7 @@ def _entry_json(topic: Topic, entry: Entry) -> dict[str, Any]:
 
 def _brief(entry: Entry) -> Iterator[str]:
     yield f"  {entry.kind:<9} " + ": ".join(filter(None, (line(entry.subject), line(entry.message))))
-    where = (findings.brief(finding).partition("\n")[0] for finding in entry.evidence.findings[:1])
-    yield from (f"{'':12}{line(text)}" for text in (*where, entry.dates) if text)
+    yield from (f"{'':12}{line(text)}" for text in (entry.place, entry.dates) if text)
 
 
 def _more(items: Sequence[object]) -> list[str]:
