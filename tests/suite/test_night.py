@@ -20,11 +20,11 @@ def site(tmp_path):
 def test_the_first_night_records_a_baseline_and_says_that_nothing_was_gated(site):
     done = site.write(probe("a", "b"), command("smoke", "true")).run(status=0)
     assert site.statuses() == {"a": "pass", "b": "pass", "smoke": "pass"}
-    assert "nothing was gated" in done.stdout
+    assert "nothing was gated: these cases have no baseline" in done.stdout.lower()
     assert "[3/3] pass    smoke" in done.stderr and "\x1b" not in done.stderr
     assert len(ElementTree.parse(site.latest / "junit.xml").findall(".//testcase")) == 3
     assert (site.latest / "summary.md").exists() and (site.latest / "report.html").exists()
-    assert "nothing was gated" not in site.run("--require-baseline", status=0).stdout
+    assert "no baseline" not in site.run("--require-baseline", status=0).stdout.lower()
     assert support.devrun("gate", "logs/latest", "--baseline", site.history, cwd=site.folder).returncode == 0
 
 

@@ -45,7 +45,7 @@ def test_resume_after_kill_loses_no_result_and_does_not_repeat_the_running_case(
     site.write(probe("z", name="first"), probe("a", "fail", "wait", "b"), command("last", "true"))
     kill(start_and_reach(site, "wait"))
     folder = site.latest
-    assert (site.night.verdict, site.statuses()["z"], site.statuses()["b"]) == ("running", "pass", "not_run")
+    assert (site.night.verdict, support.last_rows(site.folder)[0]["case"]) == ("running", "z")
     if host_died:
         # Only the journal is forced to disk, and its last line may be torn.
         shutil.rmtree(folder / "jobs")
@@ -64,7 +64,7 @@ def test_kill_at_any_step_of_the_journal_is_survived(site):
     journals, seen = (lambda: list(site.folder.glob("logs/runs/*/journal.jsonl"))), 0
 
     def events():
-        return sum(len(journal.read_bytes().split()) and journal.read_bytes().count(b"}\n") for journal in journals())
+        return sum(journal.read_bytes().count(b"}\n") for journal in journals())
 
     while not journal_says(site, "Closed"):
         night = site.start("--resume")
@@ -98,6 +98,15 @@ def test_term_leaves_reports_and_resume_runs_the_stopped_case_again(site):
     assert site.started() == ["a", "wait", "wait", "b"]
     assert "already finished" in site.run("--resume", status=0).stderr
     assert len(site.started()) == 4
+
+
+def test_a_death_outside_the_cases_costs_none_and_is_reported(site):
+    site.write(probe("a", "--after", "Path('closing').touch(); signal.pause()"))
+    night = site.start()
+    support.wait_until(lambda: (site.folder / "closing").exists() and journal_says(site, "CaseDone"))
+    kill(night)
+    site.run("--resume", status=0)
+    assert [(problem.blame, "killed" in problem.message) for problem in site.problems("warning")] == [("machine", True)]
 
 
 def test_a_changed_suite_is_not_resumed(site):

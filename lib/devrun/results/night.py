@@ -5,7 +5,6 @@ A suite's folder is a run folder with this file added. Paths here count from tha
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from enum import Enum
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 from devrun.errors import UserError
 from devrun.results.accepted import Acceptance
 from devrun.results.record import CardRecord, Verdict
-from devrun.results.rows import Origin, read_night
+from devrun.results.rows import Origin
 from devrun.wire import rows
 from devrun.wire.files import replace_text
 from devrun.wire.rows import Row, Status
@@ -172,17 +171,17 @@ def write_suite_night(folder: Path, night: SuiteNight) -> None:
 
 
 def read_suite_night(folder: Path) -> SuiteNight:
+    """The file is written as a night starts and as it ends. What came between is in the journal."""
     path = folder / FILE
     try:
         stored = json.loads(path.read_bytes())
         if (schema := stored.pop("schema")) > SCHEMA:
             raise UserError(f"{path}: schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
-        night = _night(stored)
+        return _night(stored)
     except OSError as error:
         raise UserError(f"{folder} is not a suite's folder: cannot read {FILE}: {error.strerror}") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise UserError(f"{path}: damaged: {type(error).__name__}: {error}") from None
-    return _with_rows_so_far(night, folder) if night.verdict is Verdict.RUNNING else night
 
 
 def to_json(value: Any) -> Any:
@@ -192,11 +191,6 @@ def to_json(value: Any) -> Any:
     if isinstance(value, list) and value and hasattr(value[0], "_fields"):
         return list(map(to_json, value))
     return value
-
-
-def status_of(row: Row) -> Status:
-    """For a row that a suite has stamped."""
-    return Status(row["status"])
 
 
 def problem_from_json(fields: Mapping[str, Any]) -> Problem:
@@ -233,13 +227,3 @@ def _each(convert: Any) -> Any:
 def _build(kind: Any, fields: Mapping[str, Any], /, **converters: Any) -> Any:
     converted = {name: convert(fields[name]) for name, convert in converters.items() if fields.get(name) is not None}
     return kind(**{**fields, **converted})
-
-
-def _with_rows_so_far(night: SuiteNight, folder: Path) -> SuiteNight:
-    """night.json is written as a night starts and as it ends. In between, only results.jsonl grows."""
-    cases = {(case.probe, case.case): case for case in night.cases}
-    with contextlib.suppress(UserError, KeyError, ValueError):
-        for row in read_night(folder).rows:
-            key = row["probe"], row["case"]
-            cases[key] = CaseResult(*key, status_of(row), str(row.get("error") or ""), row=row)
-    return night._replace(cases=list(cases.values()))

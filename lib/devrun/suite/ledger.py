@@ -103,6 +103,8 @@ class Ledger:
             )
             if reached and purpose is not Purpose.WATCH and not outcomes.explain_the_end(record, [*reached.values()]):
                 self._note(job, record, "outside its cases", Weight.RED)
+        if record["verdict"] == Verdict.RUNNING and all(each.status != Status.INTERRUPTED for each in reached.values()):
+            self._note(job, record, "outside its cases", Weight.WARNING)
         for case, outcome in (reached or self._given_up(job, record)).items():
             self.outcomes[purpose][job.probe, case] = outcome
             if record["verdict"] == Verdict.INTERRUPTED and outcome.status in outcomes.NO_RESULT:
@@ -133,7 +135,7 @@ class Ledger:
         }
 
     def _note(self, job: JobStarted, record: RunRecord, when: str, weight: Weight) -> None:
-        message = f"{record['verdict']} {when}: {record['reason']}"
+        message = f"{when}: {record['reason']}"
         blame = outcomes.blame_for(record)
         self.troubles.append(Problem(job.probe, None, None, "probe", message, blame, weight, run=job.run))
 

@@ -20,7 +20,7 @@ from devrun.suite.closing import Ending
 from devrun.suite.dispatch import Desk, Dispatcher
 from devrun.suite.journal import Cases, Closed, Event, JobEnded, Purpose
 from devrun.suite.lanes import Lanes
-from devrun.suite.logbook import read_logbook
+from devrun.suite.logbook import Logbook, read_logbook
 from devrun.suite.request import Mode, Request
 from devrun.supervise.loop import Interrupted, Loop
 from devrun.wire.rows import Status
@@ -83,8 +83,7 @@ class _Night:
         request, ledger = self._request, self._ledger
         self._save_so_far()
         self._folder.make_latest()
-        book = read_logbook(request.history, request.settings.target, ledger.opened.record["id"])
-        basis = plan.find_basis(book.pages, ledger.opened.label)
+        basis = plan.find_basis(self._read_logbook().pages, ledger.opened.label)
         self._dispatcher.durations = basis.durations
         _load_for_workers(request.settings.target)
         if not ledger.planned:
@@ -100,6 +99,7 @@ class _Night:
             counted, gated = self._judge()
         else:
             counted = self._count()
+        book = self._read_logbook()
         night, ending = closing.conclude(request, ledger, counted, gated, book, self._troubles(), self._cut_short())
         closing.save(self._desk, night, counted, ending.status)
         status = ending.status or 0
@@ -107,6 +107,10 @@ class _Night:
             self._desk.record(Closed(status, time.time()))
             self._desk.journal.sync()
         return status
+
+    def _read_logbook(self) -> Logbook:
+        """Not kept in between: the larger this process, the slower each fork."""
+        return read_logbook(self._request.history, self._request.settings.target, self._ledger.opened.record["id"])
 
     def _make_plan(self, basis: plan.Basis) -> None:
         ledger, entries, red = self._ledger, self._ledger.entries, None
