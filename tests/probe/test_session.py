@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devrun.probe import Baseline, Input, Probe, Trial, cases
+from devrun.probe.device import Device
 from devrun.probe.target import Target
 from devrun.probe.waits import Waits
 from devrun.wire import events
@@ -213,6 +214,14 @@ def test_the_target_is_read_from_ttnn_and_its_variables(monkeypatch, variables, 
     assert Target.current() == "emu"
     monkeypatch.setattr(ttnn, "IS_EMULATION", False)
     assert Target.current() == target
+
+
+def test_on_a_card_the_board_is_the_supervisors_name_for_it_or_else_ttnns(monkeypatch):
+    cluster = SimpleNamespace(get_cluster_type=lambda: SimpleNamespace(name="P150"))
+    monkeypatch.setattr(ttnn, "cluster", cluster, raising=False)
+    assert Device(None, Target.CARD).board() == "p150"
+    monkeypatch.setenv("DEVRUN_CARD_TYPE", "p150a")
+    assert [Device(None, target).board() for target in (Target.CARD, Target.SIM)] == ["p150a", None]
 
 
 def test_the_supervisor_hears_of_every_case_before_its_row_is_printed(run_probe, sent, monkeypatch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -53,6 +54,8 @@ class Device:
     def board(self) -> str | None:
         if self.target is not Target.CARD:
             return None
+        if named := os.environ.get("DEVRUN_CARD_TYPE"):
+            return named  # the supervisor's name, which the row of a case that hangs will carry too
         kind = self.handle.arch() if self.target.lacks("cluster.get_cluster_type") else ttnn.cluster.get_cluster_type()
         return kind.name.lower()
 
