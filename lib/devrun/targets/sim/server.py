@@ -19,7 +19,7 @@ from typing import IO, Any
 os.environ["TT_SIM_DEADLOCK"] = "0"  # hangs are for devrun to find, and looking for them slows every cycle
 os.environ["OMP_NUM_THREADS"] = "1"  # the arrays are one tile each
 
-import flatbuffers
+import flatbuffers  # type: ignore[import-not-found]
 import numpy as np
 import pynng
 from framework.bridge import DramCore, EthCore, Fabric, TensixCore, protocol
@@ -53,6 +53,12 @@ def mend_division() -> None:
     RV_M_ISA.run = staticmethod(run)
 
 
+def mend_second_noc(interface: Any, core: tuple[int, int]) -> None:
+    """Kernels name workers alike on both NoCs, as a card's translated coordinates let them. Wolfpine mirrors NoC 1."""
+    interface.set_translated_coord(core)  # or a kernel that joins its own x with another core's y writes nowhere
+    interface.broadcast_corners_descend = True  # a multicast there is written with its high corner first
+
+
 def read_reply(data: bytes) -> bytes:
     """What Wolfpine's `build_msg` makes, without its loop over the words."""
     builder = flatbuffers.Builder(len(data) + 64)
@@ -80,7 +86,9 @@ class Chip:
             # The runtime refuses a chip whose Ethernet cores report no firmware.
             self._fabric.write(core, ETHERNET_FIRMWARE_ADDRESS, ETHERNET_FIRMWARE_VERSION.to_bytes(4, "little"))
         for core in WORKERS:
-            self._fabric.register(core, TensixCore(device, device.ensure_tensix_tile(core)))
+            tile = device.ensure_tensix_tile(core)
+            self._fabric.register(core, TensixCore(device, tile))
+            mend_second_noc(device.tt_device.tile_directory[tile].get_noc_nui(1), core)
 
     def answer(self, request: Any) -> bytes | None:
         match request.cmd:
