@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from enum import Enum
 
@@ -112,7 +113,9 @@ class Lanes:
         return list(lanes.values())
 
     def _mark(self, card: Card) -> marks.Mark:
-        return marks.read_mark(marks.state_folder(self._settings.state_dir), card.address)
+        with contextlib.suppress(OSError, Unavailable):  # The card's next job says why.
+            return marks.read_mark(marks.state_folder(self._settings.state_dir), card.address)
+        return marks.Mark()
 
     def _needs_reset(self, lane: Lane) -> bool:
         """Only asked of cabled boards: any other is reset by the job that broke it."""
