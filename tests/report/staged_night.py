@@ -101,4 +101,4 @@ if __name__ == "__main__":
     sys.path.insert(0, str(TESTS))
     from support.cards import Host
 
-    print(*run_nights(Host(sys.argv[1], cards=2), int(sys.argv[2]))[:2], sep="\n")
+    print(*run_nights(Host(Path(sys.argv[1]).absolute(), cards=2), int(sys.argv[2]))[:2], sep="\n")

@@ -42,7 +42,9 @@ def filled_with(nights, text, output):
         gate=nights.gate(series),
         last_green=origin,
     )
-    run = nights.add_run(folder, b"x" + output + b"\nx", reproduce=f"devrun -- {text}", case=text, step=text)
+    run = nights.add_run(
+        folder, b"x" + output + b"\nx", reproduce=f"devrun -- {text}", case=text, step=text, verdict="hang"
+    )
     (run / "evidence/stacks.txt").write_bytes(b"x" + output)
     write_reports(folder)
     return folder

@@ -15,7 +15,7 @@ import pytest
 
 from devrun.probe.error_map import error_map
 from devrun.report.charts import chart
-from devrun.report.model import History
+from devrun.report.entry import History
 from devrun.report.night import write_reports
 from devrun.results.accepted import Acceptance
 from devrun.results.night import CaseResult, Problem

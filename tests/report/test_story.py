@@ -168,3 +168,16 @@ def test_an_unreadable_night_is_named(tmp_path, report, content, complaint):
 def test_no_run_is_a_clear_error(report):
     assert "no run has been recorded" in report(status=125).err
     assert "nowhere is not a run folder" in report("nowhere", status=125).err
+
+
+def test_the_python_line_goes_with_what_ended_the_run_and_no_other_case_of_it(nights, report):
+    kinds = {"pytest": "hang", "earlier": "fail"}
+    folder = nights.write(
+        cases=[CaseResult("pytest", case, Status(kind)) for case, kind in kinds.items()],
+        problems=[Problem("pytest", case, None, kind, "bad", run="jobs/1") for case, kind in kinds.items()],
+    )
+    nights.add_run(folder, verdict="hang", case="test_pool", python_line="pool.py:9")
+    report(folder, status=1)
+    hung, earlier = (failure.text for failure in ElementTree.parse(folder / "junit.xml").iter("failure"))
+    assert "During: test_pool\nPython: pool.py:9" in hung
+    assert "pool" not in earlier

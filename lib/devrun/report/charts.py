@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from devrun.gate.rules import Role
-from devrun.report.model import History
+from devrun.report.entry import History
 from devrun.results.accepted import Acceptance
 from devrun.results.rows import Origin
 

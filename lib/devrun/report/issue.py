@@ -18,7 +18,8 @@ from devrun.gate.findings import Kind as GateKind
 from devrun.gate.rules import project_rules
 from devrun.report import evidence, findings, markup, words
 from devrun.report.anonymity import Anonymiser
-from devrun.report.model import Entry, Report, night_name, with_evidence
+from devrun.report.entry import Entry, night_name, with_evidence
+from devrun.report.model import Report
 from devrun.results.folder import EVIDENCE, OUTPUT
 from devrun.results.night import Blame, Weight
 from devrun.targets import NOT_HARDWARE
@@ -87,7 +88,7 @@ def compose(report: Report, case: str | None, included: Collection[str]) -> Issu
         # A compiler's or Python's error goes on to quote the source.
         reason=words.full_reason(entry) if entry.problem.kind == Status.FAIL else "",
         findings=found,
-        step=record.get("step") if record.get("case") == entry.problem.case else None,
+        step=record.get("step") if entry.ended_its_run else None,
         command=_command(entry),
         seed=row.get("seed", record.get("seed")),
         params=", ".join(f"{key}={value}" for key, value in params_of(row, project_rules()).items()),

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from devrun.report.entry import Entry
 from devrun.report.markup import clipped, line
-from devrun.report.model import Entry, Report
+from devrun.report.model import Report
 from devrun.report.words import explanation
 from devrun.results.night import Blame, Weight
 from devrun.wire.rows import Status

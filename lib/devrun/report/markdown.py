@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from devrun.report import words
+from devrun.report.entry import Entry, Topic
 from devrun.report.markup import code, fenced, prose
-from devrun.report.model import Entry, Report, Topic
+from devrun.report.model import Report
 
 _MOST_LISTED = 25
 _MOST_EXPLAINED = 10

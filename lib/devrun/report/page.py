@@ -15,7 +15,8 @@ from markupsafe import Markup
 
 from devrun import __version__
 from devrun.report import charts, findings, markup, words
-from devrun.report.model import MOST_WITH_EVIDENCE, Report, Topic, night_name
+from devrun.report.entry import History, Topic, night_name
+from devrun.report.model import MOST_WITH_EVIDENCE, Report
 
 _MOST_CHARTS = 20_000
 _GROUP = 200
@@ -27,7 +28,7 @@ _Item = TypeVar("_Item")
 
 
 def render(report: Report) -> str:
-    histories = sorted(report.histories, key=lambda history: history.series.probe)
+    histories = sorted(report.histories, key=lambda history: (history.series.probe, history.series.case))
     cases = sorted(report.cases, key=lambda case: case.probe)
     detailed = [entry for entry in report.open_entries[:MOST_WITH_EVIDENCE] if entry.problem.probe]
     maps = [entry.evidence.error_map for entry in detailed if entry.evidence.error_map]
@@ -59,6 +60,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         line=markup.line, clipped=markup.clipped, counted=markup.counted, night=night_name, figure=_figure, took=_took
     )
+    environment.filters.update(by_case=_by_case)
     environment.globals.update(
         words=words, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
     )
@@ -77,6 +79,10 @@ def _groups(items: Sequence[_Item], probes: Sequence[str]) -> list[tuple[str, li
             numbered = f"{name}, part {start // _GROUP + 1}" if len(run) > _GROUP else name
             groups.append((numbered, [item for _, item in part]))
     return groups
+
+
+def _by_case(histories: Sequence[History]) -> list[list[History]]:
+    return [list(case) for _, case in itertools.groupby(histories, key=lambda history: history.series[:2])]
 
 
 def _embedded(path: Path) -> Markup | None:

@@ -10,8 +10,9 @@ from typing import Any
 
 from devrun import terminal
 from devrun.report import findings
+from devrun.report.entry import Entry, Topic, night_name
 from devrun.report.markup import clean, line
-from devrun.report.model import Entry, Report, Topic, night_name
+from devrun.report.model import Report
 from devrun.results.night import to_json
 
 SCHEMA = 1
@@ -31,6 +32,11 @@ def closing(report: Report, page: Path | None) -> str:
             lines += ["", f"{heading}:", *(f"  {line(item)}" for item in items[:_MOST_LISTED]), *_more(items)]
     lines += ["", *(f"{name}: {line(value, 1000)}" for name, value in context(report))]
     lines += [f"If that is intended: {command}" for command in accept_commands(report)]
+    for entry in report.open_entries:
+        if entry.source and (entry.evidence.findings or entry.evidence.error_map):
+            command = f"{terminal.program()} report {short_path(entry.source.folder)} --issue"
+            lines.append(f"If it is tt-metal's bug: {command}")
+            break
     lines += [f"Report: {short_path(page)}"] if page else []
     return "\n".join(clean(text).replace("\n", " ") for text in lines).rstrip()
 
@@ -75,12 +81,13 @@ def full_reason(entry: Entry) -> str:
 
 def particulars(entry: Entry) -> Iterator[tuple[str, str]]:
     evidence, case, problem = entry.evidence, entry.case, entry.problem
-    ended_it = evidence.record.get("case") == problem.case and not problem.metric
+    ended_it = entry.ended_its_run
     night = entry.source.night if entry.source else None
     known = {
         "Since": problem.since and night_name(problem.since),
         "Last good": problem.last_good and night_name(problem.last_good),
         "Versions since then": ", ".join(entry.version_changes),
+        "During": ended_it and evidence.record.get("case") != problem.case and evidence.record.get("case"),
         "Step": ended_it and evidence.record.get("step"),
         "Python": ended_it and evidence.record.get("python_line"),
         "With the watcher": case and case.with_watcher and case.with_watcher.status.value,
