@@ -171,7 +171,10 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _project() -> tuple[Path, dict[str, Any]]:
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        raise UserError("the working folder has been removed; cd to one that exists") from None
     candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
     path = next((path for path in candidates if os.access(path, os.R_OK)), None)
     if path is None:

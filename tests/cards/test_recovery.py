@@ -63,10 +63,21 @@ def test_a_crash_that_broke_the_card_is_found_by_the_health_check(host):
     assert host.story() == ["crash", "health", "reset", "health"]
 
 
+def test_a_crashed_xdist_worker_calls_for_a_health_check(host):
+    (host.folder / "test_job.py").write_text("import os\ndef test_dies():\n    os.kill(os.getpid(), 9)")
+    assert host.devrun("--", sys.executable, "-m", "pytest", "-n1", "--max-worker-restart=0").returncode == 1
+    assert host.story() == ["health"]
+
+
+def test_the_health_check_of_a_hung_card_has_a_dispatch_timeout(host):
+    host.devrun("--health-cmd", "echo $TT_METAL_OPERATION_TIMEOUT_SECONDS >limit", "--", "sh", "-c", "kill -9 $$")
+    assert float((host.folder / "limit").read_text()) > 0
+
+
 @pytest.mark.parametrize("habit", ["fails-quietly", "no-effect", "never-returns"])
 def test_two_failed_recoveries_quarantine_the_card_until_a_reset_succeeds(host, habit):
     host.set_habit(habit)
-    limit = ["--recovery-timeout", 1] if habit == "never-returns" else []
+    limit = ["--recovery-timeout", 2] if habit == "never-returns" else []
     assert host.devrun(*limit, "--", *host.stand_in("hang")).returncode == 124
     assert (len(host.journal("reset")), host.states(), host.wrapper_flag.exists()) == (2, ["quarantined"], True)
 
@@ -177,6 +188,13 @@ def test_tt_triage_runs_after_a_hang_on_a_card_and_at_no_other_time(host, target
     assert bool(host.journal("reset")) is runs
 
 
+def test_tt_triage_does_not_halt_a_card_that_someone_else_has_open(host):
+    host.add_program("tt-triage", f"touch {host.folder}/triaged")
+    pids = host.root / "proc/driver/tenstorrent/0/pids"
+    assert host.devrun("--", "sh", "-c", f'echo 0 >{pids}; exec "$@"', "sh", *host.stand_in("hang")).returncode == 124
+    assert not (host.folder / "triaged").exists()
+
+
 def test_a_leftover_process_with_the_card_open_calls_for_a_health_check(host):
     pids = host.root / "proc/driver/tenstorrent/0/pids"
     command = python(f"""
@@ -202,6 +220,14 @@ def test_an_unreadable_mark_counts_as_dirty(host):
     (host.root / "var/tmp/devrun/0000:0a:00.0.card").write_bytes(b"\xff{")
     host.devrun("--", *host.stand_in("work"))
     assert host.story() == ["reset", "health", "work"]
+
+
+def test_a_mark_from_a_newer_devrun_is_refused_and_left_as_it_is(host):
+    host.devrun("--", "true")
+    mark, text = host.root / "var/tmp/devrun/0000:0a:00.0.card", '{"schema": 99, "care": "retired"}'
+    mark.write_text(text)
+    assert "upgrade devrun" in host.devrun("--", *host.stand_in("work")).stderr
+    assert (last_record(host.folder)["verdict"], mark.read_text(), host.story()) == ("unavailable", text, [])
 
 
 @pytest.mark.parametrize("lost", ["dev/tenstorrent/0", "sys/bus/pci/devices/0000:0a:00.0/tenstorrent", "sys"])

@@ -3,10 +3,12 @@
 import json
 import os
 import shlex
+import signal
 import stat
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support import DEVRUN, finish, last_record, wait_until
@@ -37,9 +39,9 @@ def wrapper(host, script, **popen):
 
 def test_a_second_run_waits_says_for_whom_and_is_not_charged_for_the_wait(host):
     first = working(host)
-    second = host.start("-t", 1.5, "--", *host.stand_in("work"))
+    second = host.start("-t", 2.5, "--", *host.stand_in("work"))
     assert f"devrun pid {first.pid}" in read_until(second.stderr, "waiting")
-    assert host.devrun("--lock-timeout", 1.6, "--", "true").returncode == 125
+    assert host.devrun("--lock-timeout", 2.6, "--", "true").returncode == 125
     status = json.loads(host.devrun("status", "--json").stdout)["cards"][0]
     assert (status["state"], f"devrun pid {first.pid}" in status["held_by"]) == ("busy", True)
     release(host, first, second)
@@ -67,6 +69,18 @@ def test_a_run_waits_for_whoever_the_driver_lists_and_names_them(host):
     assert host.story() == []
     host.set_holders(1)
     assert finish(process).returncode == 0
+
+
+def test_a_run_suspended_while_it_waits_keeps_no_card_from_others(host):
+    first = working(host, "--device", 1)
+    second = host.start("--", *host.stand_in("work"))
+    read_until(second.stderr, "waiting")
+    second.send_signal(signal.SIGTSTP)
+    wait_until(lambda: psutil.Process(second.pid).status() == "stopped")
+    status = host.devrun("--device", 0, "--lock-timeout", 0, "--", "true").returncode
+    second.send_signal(signal.SIGCONT)
+    release(host, first, second)
+    assert status == 0
 
 
 def test_a_signal_while_waiting_leaves_the_holder_alone(host):
@@ -124,6 +138,8 @@ def test_a_link_planted_in_the_state_folder_is_not_followed(host):
     (host.folder / "state/0000:0a:00.0.card").symlink_to(host.folder / "victim")
     assert host.devrun("--state-dir", "state", "--", "true").returncode == 125
     assert (host.folder / "victim").read_text() == "mine"
+    assert last_record(host.folder)["verdict"] == "unavailable"
+    assert host.devrun("--state-dir", "state", "--device", "any", "--", "true").returncode == 0
 
 
 def test_a_wrapper_keeps_out_during_a_run_and_is_not_starved_by_the_next(host):
@@ -198,6 +214,23 @@ def test_wrapping_a_wrapper_does_not_deadlock_even_with_a_run_queued_behind(host
     queued = host.start("--", "true")
     read_until(queued.stderr, "waiting")
     assert (finish(wrapping, "\n").returncode, finish(queued).returncode) == (0, 0)
+
+
+def test_wrappers_are_kept_out_again_once_a_wrapped_one_has_ended(host):
+    process = host.start("--", "sh", "-c", f"flock {host.wrapper_lock} echo ready; read _", stdin=-1)
+    read_until(process.stdout, "ready")
+    inode = f":{host.wrapper_lock.stat().st_ino} "
+    wait_until(lambda: any("READ" in line and inode in line for line in Path("/proc/locks").read_text().split("\n")))
+    assert finish(process, "\n").returncode == 0
+
+
+def test_a_containers_wrapper_flag_does_not_mark_the_cards_outside_it(host):
+    node = host.root / "dev/tenstorrent/1"
+    node.unlink()
+    host.wrapper_flag.touch()
+    host.devrun("--", "true")
+    node.touch()
+    assert (host.states(), host.wrapper_flag.exists()) == (["healthy", "healthy"], False)
 
 
 def test_a_run_inside_a_wrapper_does_not_deadlock(host):

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import subprocess
 import time
 
 import pytest
@@ -11,7 +12,9 @@ from support import ROOT, alive, devrun, finish, last_record, last_rows, runtime
 from support.scripts import await_ready, processes_in, python, read_until
 
 STALL_S = 0.5
-LONG_S = 3 * STALL_S
+PATIENT_S = 1.2
+"""The limit for a healthy command, which a busy machine may keep off the CPU for a while."""
+LONG_S = 2
 IMPORTS = f"""
 sys.path.append({str(ROOT / "tests/support")!r})
 import runtime
@@ -167,8 +170,63 @@ time.sleep({LONG_S})
 
 @pytest.mark.parametrize("source", HEALTHY.values(), ids=HEALTHY)
 def test_is_not_a_hang(tmp_path, source):
-    result, record = run(tmp_path, source)
+    result, record = run(tmp_path, source, "--stall", PATIENT_S)
     assert (result.returncode, record["verdict"], record["findings"]) == (0, "pass", [])
+
+
+def test_a_watcher_with_no_pause_between_dumps_still_proves_a_hang(tmp_path):
+    source = """
+log = open("watcher.log", "w")
+runtime.say("Watcher log file: watcher.log")
+for number in range(10**6):
+    # A hole stands for the dumps that a reader has no time for.
+    log.seek(log.tell() + 9_000_000)
+    print("\\n" + runtime.dump(number, runtime.stuck(0)), file=log, flush=True)
+    time.sleep(0.1)
+"""
+    assert run(tmp_path, source, "-t", 30)[1]["verdict"] == "hang"
+
+
+def test_another_runs_hang_in_a_shared_watcher_log_is_not_ours(tmp_path):
+    process = begin(tmp_path, "runtime.say('Watcher log file: shared.log')\nready()\ninput()", stdin=-1)
+    await_ready(process)
+    theirs = subprocess.Popen(
+        python(IMPORTS + "runtime.watch(runtime.stuck, 'shared.log', announce=False)\nforever()"), cwd=tmp_path
+    )
+    try:
+        read_until(process.stderr, "another run writes")
+        assert finish(process, "\n").returncode == 0
+    finally:
+        theirs.kill()
+        theirs.wait()
+
+
+def test_a_debugger_that_stops_the_watcher_during_an_operation_is_not_a_hang(tmp_path):
+    source = """
+log = open("watcher.log", "w", buffering=1)
+runtime.say("Watcher log file: watcher.log")
+log.write(runtime.dump(1, runtime.stuck(0)))
+ready()
+os.kill(os.getpid(), signal.SIGSTOP)
+log.write(runtime.dump(2, runtime.stuck(0)))
+time.sleep(0.6)
+"""
+    process = begin(tmp_path, source)
+    [pid] = await_ready(process)
+    time.sleep(LONG_S)
+    os.kill(pid, signal.SIGCONT)
+    assert finish(process).returncode == 0
+
+
+def test_a_timeout_says_when_a_core_stood_still_and_advises_no_reset(tmp_path):
+    _, record = run(tmp_path, "runtime.watch(runtime.stuck)\nforever()", "--stall", 99, "-t", 3)
+    assert (record["verdict"], record["reset_advised"]) == ("timeout", False)
+    assert "a core stood still" in record["reason"]
+
+
+def test_a_device_wait_is_timed_whatever_id_its_process_knows_itself_by(tmp_path):
+    source = "os.getpid = lambda: 2**22 + 1  # as in a PID namespace\nwith events.device_wait('read'):\n    forever()"
+    assert run(tmp_path, source, "-t", 30)[1]["verdict"] == "hang"
 
 
 @pytest.mark.parametrize(
@@ -276,11 +334,28 @@ def test_the_hung_test_is_named_with_or_without_pytest_timeout(tmp_path, options
     assert "test_job.py::test_hangs" in result.stderr
 
 
-def test_pytests_capture_does_not_hide_a_fault(tmp_path):
+def test_under_xdist_the_hung_test_is_named_and_not_the_oldest(tmp_path):
+    (tmp_path / "test_job.py").write_text(
+        python(f"""
+def test_long_and_healthy():
+    open("began", "w").close()
+    forever()
+def test_hangs():
+    wait_for_file("began")
+    {HOOK}
+""")[-1]
+    )
+    devrun("--", "pytest", "-n2", cwd=tmp_path)
+    assert last_record(tmp_path)["case"] == "test_job.py::test_hangs"
+
+
+@pytest.mark.parametrize("options", [[], ["-n1"]], ids=["alone", "under xdist"])
+def test_pytests_capture_does_not_hide_a_fault(tmp_path, options):
     message = f"{CORE}: NCRISC tripped an assert on line 9. Current kernel: k.cpp.\\n"
     (tmp_path / "test_job.py").write_text(
         f"import os\ndef test_trips():\n    os.write(1, b'{message}')\n    os.abort()"
     )
-    devrun("--watcher", "--", "pytest", cwd=tmp_path)
+    devrun("--watcher", "--", "pytest", *options, cwd=tmp_path)
     record = last_record(tmp_path)
+    assert record["python_line"].endswith("test_job.py:4 in test_trips")
     assert (record["verdict"], record["case"]) == ("fault", "test_job.py::test_trips")

@@ -15,6 +15,8 @@ from devrun.results.provenance import without_secrets
 from support import devrun, finish, last_record, last_rows, start, wait_until
 from support.scripts import await_ready, processes_in, python
 
+HANG = 'eval "$TT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE"'
+
 
 @pytest.mark.parametrize(
     ("command", "verdict", "status", "words"),
@@ -95,7 +97,7 @@ def test_repeat_stops_at_the_first_bad_run_and_says_which(tmp_path):
 
 def test_an_unwritable_log_folder_stops_neither_the_watchdog_nor_the_clean_up(tmp_path):
     (tmp_path / "logs").write_text("a file")
-    result = devrun("-t", 0.3, "--", "sh", "-c", "echo through; setsid sleep 99 & sleep 99", cwd=tmp_path)
+    result = devrun("--", "sh", "-c", f"echo through; setsid sleep 99 & {HANG}", cwd=tmp_path)
     assert (result.returncode, result.stdout) == (124, "through\n")
     assert result.stderr.count("cannot write the run folder") == 1
     assert processes_in(tmp_path) == []
@@ -105,10 +107,30 @@ def test_a_disk_that_fills_during_the_run_stops_neither_the_watchdog_nor_the_out
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    script = "head -c 300000 /dev/zero; sleep 99"
-    result = devrun("-t", 1, "--", "sh", "-c", script, cwd=tmp_path, preexec_fn=small_disk)
+    script = "head -c 300000 /dev/zero; " + HANG
+    result = devrun("--", "sh", "-c", script, cwd=tmp_path, preexec_fn=small_disk)
     assert (result.returncode, len(result.stdout)) == (124, 300_000)
-    assert last_record(tmp_path)["verdict"] == "timeout"
+    assert last_record(tmp_path)["verdict"] == "hang"
+
+
+def test_a_command_that_removes_its_working_folder_still_gets_its_verdict(tmp_path):
+    (tmp_path / "work").mkdir()
+    result = devrun("--log-dir", tmp_path / "logs", "--", "sh", "-c", f"rmdir ../work; {HANG}", cwd=tmp_path / "work")
+    assert (result.returncode, last_record(tmp_path)["verdict"]) == (124, "hang")
+
+
+def test_a_latest_link_that_cannot_be_replaced_costs_the_run_folder_nothing(tmp_path):
+    (tmp_path / "logs/latest/occupied").mkdir(parents=True)
+    result = devrun("--", "true", cwd=tmp_path)
+    assert "cannot be pointed to this run" in result.stderr
+    assert "run folder: logs/runs/" in result.stderr
+    assert sorted(path.name for path in (tmp_path / "logs").iterdir()) == ["latest", "runs"]
+
+
+def test_repeat_leaks_no_descriptors(tmp_path):
+    counts = devrun("--repeat", 12, "--", "sh", "-c", "ls /proc/$DEVRUN_SUPERVISOR/fd | wc -l", cwd=tmp_path).stdout
+    first, *later = map(int, counts.split())
+    assert min(later[-4:]) <= first + 3
 
 
 def test_rows_of_any_script_are_on_disk_as_they_are_printed(tmp_path):

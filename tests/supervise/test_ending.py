@@ -161,6 +161,18 @@ def test_the_tree_dies_even_if_the_guardian_gets_kill(tmp_path):
     assert not alive(descendant)
 
 
+def test_a_process_that_proc_hides_is_a_survivor(tmp_path):
+    blind = "from devrun.supervise import tree; tree.descendants = lambda _: []; tree.KILL_WAIT_S = 0.1"
+    command = [sys.executable, "-c", f"{blind}; import devrun.__main__", "--grace", "0", "--", "sh", "-c"]
+    script = "until [ -e go ]; do sleep 0.05; done &"
+    try:
+        psutil.Popen([*command, script], cwd=tmp_path).wait()
+        assert last_record(tmp_path)["survivors"] == ["a process that /proc does not show"]
+    finally:
+        (tmp_path / "go").touch()
+    wait_until(lambda: not processes_in(tmp_path))
+
+
 def test_a_command_that_signals_its_own_group_does_not_reach_devrun(tmp_path):
     assert devrun("--", "sh", "-c", "kill 0", cwd=tmp_path).returncode == 143
     assert last_record(tmp_path)["verdict"] == "crash"

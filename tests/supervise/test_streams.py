@@ -58,6 +58,21 @@ def test_a_closed_reader_neither_stops_the_clock_nor_fails_the_command(tmp_path)
     assert (tmp_path / "logs/latest/output.log").stat().st_size > 5_000_000
 
 
+def test_output_lost_to_a_full_disk_is_no_success(tmp_path):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        result = devrun("--", "echo", "rows", cwd=tmp_path, stdout=full)
+    assert (result.returncode, "No space left" in result.stderr) == (125, True)
+    assert (tmp_path / "logs/latest/output.log").read_text() == "rows\n"
+
+
+def test_a_signal_after_a_pass_still_ends_a_repeat(tmp_path):
+    process = start("--repeat", 2, "--", "head", "-c", 1_000_000, "/dev/zero", cwd=tmp_path)
+    wait_until(lambda: verdict(tmp_path) == "pass")
+    process.terminate()
+    assert finish(process).returncode == 143
+    assert len(list((tmp_path / "logs/runs").iterdir())) == 1
+
+
 def test_a_non_blocking_stdout_loses_nothing(tmp_path):
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)

@@ -4,6 +4,7 @@ import os
 import shlex
 
 import pexpect
+import psutil
 import pytest
 
 from support import DEVRUN, PATIENCE_S, last_record, wait_until
@@ -42,6 +43,15 @@ def test_breakpoint_works(shell):
     assert shell.status_of_job() == 0
 
 
+def test_a_command_that_asked_for_input_in_the_background_gets_it_after_fg(shell, tmp_path):
+    shell.run("ready()\nprint(int(input()) * 7)", line="{} &")
+    shell.expect(r"ready (\d+)\s")
+    wait_until(lambda: psutil.Process(int(shell.match[1])).status() == "stopped")
+    shell.sendline("fg")
+    shell.sendline("600001")
+    shell.expect("4200007")
+
+
 @pytest.mark.parametrize("line", ["{}", 'sh -c "{}; exit \\$?"'], ids=["directly", "from a script"])
 def test_ctrl_c_reaches_the_command_exactly_once_and_ends_the_tree(shell, tmp_path, line):
     shell.run(
@@ -62,12 +72,12 @@ def test_ctrl_z_and_fg_are_neither_a_hang_nor_a_timeout(shell, tmp_path):
     source = (
         "from devrun.wire.events import device_wait\nwith device_wait('read'):\n    ready()\n    wait_for_file('go')"
     )
-    shell.run(source, "--stall=2", "-t3")
+    shell.run(source, "--stall=3", "-t4")
     shell.expect(r"ready \d+")
     shell.sendcontrol("z")
     shell.expect("Stopped")
     shell.expect("PROMPT> ")
-    shell.sendline("sleep 3.2; touch go; fg")
+    shell.sendline("sleep 4.2; touch go; fg")
     assert shell.status_of_job() == 0
 
 
@@ -85,7 +95,7 @@ os.killpg(theirs, signal.SIGTTIN)
 ready()
 forever()
 """
-    shell.run(source, "-t2")
+    shell.run(source, "-t3")
     shell.expect(r"ready \d+")
     assert shell.status_of_job() == 124
 

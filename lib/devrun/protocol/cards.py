@@ -6,7 +6,7 @@ import contextlib
 import os
 import pwd
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from devrun.errors import Unavailable
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from devrun.protocol.watch import Stage
 
 _RETRY_S = 0.05
+_SLOWEST_RETRY_S = 0.25
 _SLOWEST_LOOK_S = 10
 
 
@@ -89,7 +90,7 @@ class CardLease(Lease):
         self._recovery.reset_group(self._choices)
         self._deadline = workshop.loop.now + self._settings.lock_timeout
         self._told: set[str] = set()
-        self._began = self._next_look = 0.0
+        self._began = self._next_look = workshop.loop.now
 
     @property
     def descriptors(self) -> Sequence[int]:
@@ -129,9 +130,11 @@ class CardLease(Lease):
             self._next_look = now + min((now - self._began) / 2, _SLOWEST_LOOK_S)
             if any(self._locks.wrappers.is_open_in(member.pid) for member in members()):
                 self._locks.wrappers.let_in()
+            elif self._locks.wrappers.try_shut_again():
+                self._began = self._next_look = now  # another may follow at once
 
-    def in_use(self) -> bool:
-        return any(card.holders() for card in self.cards)
+    def holders(self) -> set[int]:
+        return {pid for card in self.cards for pid in card.holders()}
 
     def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
         for card in self.cards:
@@ -171,7 +174,9 @@ class CardLease(Lease):
         self._locks.close()
 
     def _care(self, card: Card) -> Care:
-        return marks.read_mark(self._state_dir, card.address).care
+        with contextlib.suppress(OSError, Unavailable):  # an attempt to lock it says why
+            return marks.read_mark(self._state_dir, card.address).care
+        return Care.RESET
 
     def _try_all(self) -> str | None:
         for card in self._choices:
@@ -185,7 +190,8 @@ class CardLease(Lease):
             try:
                 self._refuse_if_quarantined(card)
                 obstacle = self._locks.try_take([card])
-            except Unavailable as refusal:
+            except (Unavailable, OSError) as refusal:
+                self._locks.release()
                 refusals.append(str(refusal))
                 continue
             if not obstacle:
@@ -226,7 +232,18 @@ class CardLease(Lease):
         if obstacle not in self._told:
             self._told.add(obstacle)
             self._shop.say(f"waiting: {obstacle}")
-        self._shop.loop.wait(seconds=_RETRY_S)
+        loop = self._shop.loop
+        loop.suspenders.append(self._out_of_the_queue)
+        try:
+            loop.wait(seconds=min(_RETRY_S + (loop.now - self._began) / 50, _SLOWEST_RETRY_S))
+        finally:
+            loop.suspenders.remove(self._out_of_the_queue)
+
+    @contextlib.contextmanager
+    def _out_of_the_queue(self, _: object) -> Iterator[None]:
+        """A run that is suspended while it waits must not keep others from the cards that it has won so far."""
+        self._locks.release()
+        yield
 
 
 class InheritedLease(Lease):
@@ -243,7 +260,7 @@ class InheritedLease(Lease):
 
     def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
         if not (self._news and self._news.needs_reset):
-            self._news = events.InnerRunWentWrong(cause.verdict.value, cause.reason, needs_reset)
+            self._news = events.InnerRunWentWrong(cause.verdict.value, f"in an inner run, {cause.reason}", needs_reset)
 
     def hand_back(self, survivors: Sequence[str]) -> None:
         # Only now, since the outer run answers by ending this one, evidence and all.

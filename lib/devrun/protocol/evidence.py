@@ -28,15 +28,16 @@ _TRIAGE_LIMIT_S = 120
 
 
 class Evidence:
-    def __init__(self, loop: Loop, folder: RunFolder, environ: Mapping[str, str]) -> None:
+    def __init__(self, loop: Loop, folder: RunFolder, environ: Mapping[str, str], cwd: Path) -> None:
         self.python_line: str | None = None
         self._loop = loop
         self._folder = folder
         self._environ = environ
+        self._cwd = cwd
         self._stacks = ""
         self._unread: list[psutil.Process] = []
         roots = (environ.get(name) for name in ("TT_METAL_KERNEL_PATH", "TT_METAL_RUNTIME_ROOT", "TT_METAL_HOME"))
-        self._source_roots = [Path.cwd(), *(Path(root) for root in roots if root)]
+        self._source_roots = [cwd, *(Path(root) for root in roots if root)]
 
     def keep_processes(self, members: Sequence[psutil.Process], own: Sequence[str], suspect: int | None) -> None:
         """The tree and its stacks. `own` tells the target's processes, whose stacks are of no interest."""
@@ -62,10 +63,12 @@ class Evidence:
                 process.send_signal(signal.SIGABRT)
         self._loop.wait(lambda: not tree.living(self._unread), 2, tick_s=0.02)
 
-    def keep_dying_words(self, stderr: bytes) -> None:
+    def keep_dying_words(self, stderr: bytes, *, aborted: bool) -> None:
+        """If the watcher has `aborted` a process, its last words say more than the stacks of those that lived on."""
         text = stderr.decode(errors="replace")
         if words := stacks.dying_words(text):
             self._add_stack(words)
+            self.python_line = None if aborted else self.python_line
         self.python_line = self.python_line or stacks.line_in_stderr(text)
 
     def keep_watcher_logs(self, paths: Sequence[Path]) -> None:
@@ -85,7 +88,7 @@ class Evidence:
                     self._folder.add_evidence(f"kernels/{source.name}", file.read(_SOURCE_BYTES))
 
     def keep_diff(self) -> None:
-        if provenance.in_git_checkout():
+        if provenance.in_git_checkout(self._cwd):
             argv = ["git", "--no-optional-locks", "diff", "--no-color", "--no-ext-diff", "HEAD"]
             returncode, diff = capture(self._loop, argv, _DIFF_LIMIT_S)
             if returncode == 0 and diff:
@@ -121,7 +124,7 @@ def is_targets_own(process: psutil.Process, fragments: Sequence[str]) -> bool:
 
 
 def working_folders(members: Iterable[psutil.Process]) -> list[Path]:
-    folders = [Path.cwd()]
+    folders = []
     for member in members:
         with contextlib.suppress(psutil.Error):
             folders.append(Path(member.cwd()))

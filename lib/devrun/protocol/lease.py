@@ -39,9 +39,9 @@ class Lease:
     def poll(self, members: Callable[[], list[psutil.Process]]) -> None:
         """Called now and then while the command runs."""
 
-    def in_use(self) -> bool:
-        """Whether the driver lists anyone as having a card open."""
-        return False
+    def holders(self) -> set[int]:
+        """Whom the driver lists as having one of the cards open."""
+        return set()
 
     def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
         """Note at once, in case devrun dies, that the cards need a reset or at least a health check."""

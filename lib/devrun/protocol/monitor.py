@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
+import struct
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Observer = Callable[[events.Event], None]
 _STACK_OVERFLOW = Cause(Verdict.FAULT, "the watcher caught a stack overflow")
 _STDERR_KEPT_BYTES = 1 << 17
+_CREDENTIALS = struct.Struct("iII")
 
 
 class Monitor:
@@ -44,7 +46,7 @@ class Monitor:
         self.device_broken = False
         """The device has hung or been stopped, so the command will get no further and the card needs a reset."""
         self.doubt: Cause | None = None
-        """Why a devrun inside this one wants the cards checked."""
+        """Why a devrun or a pytest inside this run wants the cards checked."""
         self.waiting_pid: int | None = None
         """The process that a hang was proved in, or the hook that it started."""
         self.stderr_tail = b""
@@ -61,6 +63,7 @@ class Monitor:
         self._proof: list[Finding] = []
         self._next_check = 0.0
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         self._socket.bind(str(address))
         loop.watch(self._socket.fileno(), self._read_events)
 
@@ -132,15 +135,22 @@ class Monitor:
         self.blame(Verdict.HANG, reason)
         self._read_logs()
         self._proof = self.logs.stuck(self._stall_s) or self.logs.suspects()
-        if self.logs.stuck(0):
-            self._progress.look_back(min(self.logs.last_progress, self._loop.now - self._stall_s))
+        now = self._loop.now
+        self._name_the_test(min(self.logs.last_progress, now - self._stall_s) if self.logs.stuck(0) else now)
+
+    def _name_the_test(self, then: float) -> None:
+        from devrun.supervise import tree
+
+        self._progress.look_back(then, tree.family(self.waiting_pid) if self.waiting_pid else self.logs.writers)
 
     def _read_events(self) -> None:
         # Bounded, so that a flood of events cannot keep the loop from its clocks.
         with contextlib.suppress(BlockingIOError):
             for _ in range(1000):
-                if heard := events.decode(self._socket.recv(events.MAX_EVENT_BYTES)):
-                    self._hear(*heard)
+                message, extras, *_ = self._socket.recvmsg(events.MAX_EVENT_BYTES, socket.CMSG_SPACE(_CREDENTIALS.size))
+                if heard := events.decode(message):
+                    # The kernel's word for who sent it: in a PID namespace the sender knows itself by another id.
+                    self._hear(_CREDENTIALS.unpack(extras[0][2])[0], heard[1])
 
     def _hear(self, pid: int, event: events.Event) -> None:
         match event:
@@ -151,7 +161,7 @@ class Monitor:
             case events.DispatchTimedOut():
                 self._call_hang("the runtime's dispatch timeout expired", pid)
             case events.InnerRunWentWrong(verdict, reason, needs_reset):
-                self.doubt = Cause(Verdict(verdict), f"in an inner run, {reason}")
+                self.doubt = Cause(Verdict(verdict), reason)
                 self.device_broken |= needs_reset
                 if needs_reset:
                     self.blame(*self.doubt)
@@ -173,6 +183,8 @@ class Monitor:
                     self._call_hang("the runtime's dispatch timeout expired")
                 case SignKind.DEVICE_STOPPED:
                     self.blame(Verdict.FAULT, "the watcher caught a fault and stopped the device")
+                    if not self.device_broken:
+                        self._name_the_test(self._loop.now)
                     self.device_broken = True
                 case SignKind.FAULT:
                     self.blame(*_STACK_OVERFLOW)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from devrun import terminal
@@ -30,7 +31,10 @@ class Progress:
         self._folder = folder
         self._params: dict[str, Any] | None = None
         """Those of the case that is running. None between cases, and for a test."""
-        self._tests: deque[tuple[float, int, str | None]] = deque(maxlen=10_000)
+        self._tests: dict[int, tuple[float, str | None]] = {}
+        """For each pytest process, the test that it runs and since when. Under xdist there are several."""
+        self._earlier_tests: deque[tuple[float, int, tuple[float, str | None]]] = deque(maxlen=10_000)
+        """Each change to those: when, in which process, and what it replaced."""
 
     def hear(self, pid: int, event: events.Event, now: float) -> None:
         record = self._record
@@ -52,22 +56,28 @@ class Progress:
                     record.setdefault("first_failed_case", row["case"])
                 self._folder.add_rows([row])
             case events.TestStarted(node_id):
-                self._tests.append((now, pid, node_id))
-                self.look_back(now)
+                self._change_test(pid, node_id, now)
             case events.TestEnded():
-                self._tests.append((now, pid, None))
-                self.look_back(now)
+                self._change_test(pid, None, now)
 
-    def look_back(self, then: float) -> None:
-        """Name the test that was running then. pytest-timeout may since have moved on from the one that hung."""
-        running: dict[int, str | None] = {}
-        for time, pid, node_id in self._tests:
+    def look_back(self, then: float, suspects: Sequence[int] = ()) -> None:
+        """Name the test that was running then. pytest-timeout may since have moved on from the one that hung.
+
+        Of several, it is the one in a suspect process, or else the oldest.
+        """
+        tests = dict(self._tests)
+        for time, pid, replaced in reversed(self._earlier_tests):
             if time <= then:
-                running.pop(pid, None)
-                running[pid] = node_id
-        if running and self._params is None:
-            # Under xdist there are several, and the one that began first has been stuck longest.
-            self.pid, self._record["case"] = next((item for item in running.items() if item[1]), (None, None))
+                break
+            tests[pid] = replaced
+        running = [(pid not in suspects, since, pid, node_id) for pid, (since, node_id) in tests.items() if node_id]
+        if any(since <= then for since, _ in tests.values()) and self._params is None:
+            self.pid, self._record["case"] = min(running)[2:] if running else (None, None)
+
+    def _change_test(self, pid: int, node_id: str | None, now: float) -> None:
+        self._earlier_tests.append((now, pid, self._tests.get(pid, (math.inf, None))))
+        self._tests[pid] = now, node_id
+        self.look_back(now)
 
     def close_open_case(self, status: Status, reason: str) -> None:
         """Add the row that the probe did not live to write."""

@@ -20,6 +20,7 @@ from devrun.results import provenance
 from devrun.results.folder import RunFolder, new_run_path
 from devrun.results.record import RunRecord, Verdict
 from devrun.settings import Settings
+from devrun.supervise import linux
 from devrun.supervise.loop import Interrupted, Loop
 from devrun.supervise.relay import Console
 from devrun.targets.base import Site
@@ -28,12 +29,17 @@ _ENDED_BY_ITSELF = (Verdict.PASS, Verdict.FAIL, Verdict.CRASH)
 
 
 def execute_repeatedly(command: Sequence[str], settings: Settings) -> RunRecord:
-    """Stops at the first bad run, and returns the last."""
+    """Stops at the first bad run, and returns the last. Raises if a run passed and yet all is not well."""
     for number in range(1, settings.repeat + 1):
         label = f"run {number} of {settings.repeat}: " if settings.repeat > 1 else ""
-        record = execute(command, settings, label=label)
+        loop = Loop()
+        record, console = _execute(loop, command, settings, None, None, label)
         if record["verdict"] != Verdict.PASS:
             break
+        if loop.stop_request:
+            raise Interrupted(loop.stop_request)
+        if console.stdout.no_room:
+            raise UserError(f"stdout was cut short: {console.stdout.no_room}; see output.log in the run folder")
     return record
 
 
@@ -50,7 +56,15 @@ def execute(
     Without `folder` the run gets a new one under the log folder, and becomes `latest`. `observer` hears each of the
     probe's events once it is on disk. A signal does not raise: it gives the verdict `interrupted`.
     """
-    with Loop() as loop:
+    return _execute(Loop(), command, settings, folder, observer, label)[0]
+
+
+def _execute(
+    loop: Loop, command: Sequence[str], settings: Settings, folder: Path | None, observer: Observer | None, label: str
+) -> tuple[RunRecord, Console]:
+    if not linux.proc_is_ours():
+        raise UserError("/proc is not that of this PID namespace; mount it, as `unshare --mount-proc` does")
+    with loop:
         console = Console(loop)
         run_folder = RunFolder(folder or new_run_path(settings.log_dir), console.say)
         record = provenance.opening_record(run_folder.path.name, command, targets.resolve(settings.target))
@@ -60,14 +74,15 @@ def execute(
         if record["target"] != "card":
             why = "no Tenstorrent device here, so " if settings.target == "auto" else ""
             console.say(f"{label}{why}running on {targets.NOT_HARDWARE[record['target']]}")
-        cause = _lock_run_and_hand_back(command, Stage(loop, console, settings, run_folder, record, observer))
+        with run_folder.room_kept():
+            cause = _lock_run_and_hand_back(command, Stage(loop, console, settings, run_folder, record, observer))
         record.update({"verdict": cause.verdict.value, "reason": cause.reason})
         record["reproduce"] = reproduction(record, settings)
         run_folder.save(record)
         console.say(label + summary(record, run_folder.path if run_folder.whole else None))
         # The card is free by now. A reader may take as long as it likes over a command that ended by itself.
         console.close(math.inf if cause.verdict in _ENDED_BY_ITSELF else max(settings.grace, 5))
-    return record
+    return record, console
 
 
 def _lock_run_and_hand_back(command: Sequence[str], stage: Stage) -> Cause:

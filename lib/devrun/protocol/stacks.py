@@ -29,9 +29,7 @@ def pythons(members: Iterable[psutil.Process], suspect: int | None) -> list[psut
     """The Python processes of a tree, likeliest first: the suspect, those that have loaded ttnn, the newest."""
     members = list(members)
     hooks = [member for member in members if any("devrun.wire.hook" in word for word in tree.command_line(member))]
-    family = [suspect]
-    with contextlib.suppress(psutil.Error):
-        family += [parent.pid for parent in psutil.Process(suspect).parents()] if suspect else []
+    family = tree.family(suspect) if suspect else []
 
     def rank(member: psutil.Process) -> tuple[int, bool]:
         return family.index(member.pid) if member.pid in family else len(family), "/ttnn/" not in _maps(member)

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from devrun.triage.findings import Finding
 
 _ABORT_WAIT_S = 3
+_WATCHER_ROOM_BYTES = 256 << 20
 
 
 class Stage(NamedTuple):
@@ -60,13 +61,14 @@ class Watch:
         self._progress = Progress(self._record, self._folder)
         self._stop: Signal | None = None
         self._triage_output = ""
+        self._cwd = Path(self._record["cwd"])  # the command may remove it
         stall_s = self._settings.stall
         stall_s = targets.default_stall_s(self._record["target"]) if stall_s is None else stall_s
         user, address = environment.users_own(), workspace.scratch / "events"
         own_logs = None
         if "TT_METAL_LOGS_PATH" not in user:
             # In the run folder, where it outlives a KILL, unless a full disk would blind the watchdog.
-            own_logs = self._folder.path if self._folder.whole else workspace.scratch
+            own_logs = self._folder.path if self._folder.has_room(_WATCHER_ROOM_BYTES) else workspace.scratch
             environ = environ | {"TT_METAL_LOGS_PATH": str(own_logs)}
         ours = {
             events.SOCKET_VARIABLE: str(address),
@@ -77,7 +79,7 @@ class Watch:
         self._environ = environment.with_changes_noted(defaults | environ | ours, user)
         shown = {name: value for name, value in self._environ.items() if name != environment.HOOK_VARIABLE}
         self._record.update({"env": provenance.shareable(shown), "watcher": "TT_METAL_WATCHER" in self._environ})
-        logs = WatcherLogs(own_logs)
+        logs = WatcherLogs(own_logs, stall_s, lambda: self._child.members(), self._console.say)
         self._monitor = Monitor(self._loop, address, stall_s, self._progress, logs, self._console.say, observer)
 
     def run(self, command: Sequence[str]) -> Cause:
@@ -126,7 +128,10 @@ class Watch:
                     return
                 if self._settings.timeout_per_case:
                     began = max(began, self._progress.last_case_change)
-            self._monitor.blame(Verdict.TIMEOUT, f"still running at its time limit of {limit_s:g} s")
+            reason = f"still running at its time limit of {limit_s:g} s"
+            if self._monitor.logs.stuck(0):
+                reason += "; a core stood still in the watcher's last dumps, too briefly to prove a hang"
+            self._monitor.blame(Verdict.TIMEOUT, reason)
         except Interrupted as interruption:
             self._note(interruption)
 
@@ -163,7 +168,9 @@ class Watch:
     def _examine_the_hang(self, cause: Cause) -> None:
         self._console.say(f"hang: {cause.reason}; collecting evidence")
         self._examine()
-        if self._record["target"] == "card" and self._launch.python:
+        if self._lease.holders() - {member.pid for member in self._child.members()}:
+            self._console.say("someone else has a card open, so tt-triage is not run: it would halt their cores")
+        elif self._record["target"] == "card" and self._launch.python:
             self._triage_output = self._evidence.run_tt_triage(self._launch.python, self._lease.descriptors)
         if self._settings.hold and not self._child.gone:
             pids = ", ".join(str(member.pid) for member in self._child.members())
@@ -191,7 +198,7 @@ class Watch:
         if left := [member for member in members if not is_targets_own(member, self._launch.own_processes)]:
             named = ", ".join(tree.describe(member.pid) for member in left[:5])
             self._console.say(f"ending what the command left running ({len(left)}): {named}")
-            if self._lease.in_use():
+            if self._lease.holders():
                 self._lease.suspect(Cause(Verdict.CRASH, "a leftover process had the card open"), needs_reset=False)
 
     def _conclude(self, command: Sequence[str]) -> Cause:
@@ -219,7 +226,7 @@ class Watch:
 
     def _keep_the_rest(self, cause: Cause, findings: Sequence[Finding]) -> None:
         """What does not need the tree alive."""
-        self._evidence.keep_dying_words(self._monitor.stderr_tail)
+        self._evidence.keep_dying_words(self._monitor.stderr_tail, aborted=cause.verdict == Verdict.FAULT)
         self._record["python_line"] = self._evidence.python_line
         self._evidence.keep_watcher_logs(self._monitor.logs.paths)
         self._evidence.keep_kernel_sources(finding.kernel for finding in findings if finding.kernel)
@@ -230,12 +237,12 @@ class Watch:
     def _evidence(self) -> Evidence:
         from devrun.protocol.evidence import Evidence
 
-        return Evidence(self._loop, self._folder, self._environ)
+        return Evidence(self._loop, self._folder, self._environ, self._cwd)
 
     def _working_folders(self) -> list[Path]:
         from devrun.protocol.evidence import working_folders
 
-        return working_folders(self._child.members())
+        return [self._cwd, *working_folders(self._child.members())]
 
     def _abandoned(self) -> None:
         self._workspace.remove_scratch()

@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devrun.results.folder import RUNTIME_WATCHER_LOG
 
 if TYPE_CHECKING:
+    import psutil
+
     from devrun.triage.findings import Finding
 
 _READ_BYTES = 8 << 20
@@ -18,21 +21,31 @@ _MOST_LOGS = 64
 
 
 class _Log:
-    def __init__(self, path: Path, inode: int) -> None:
+    def __init__(self, path: Path, inode: int, members: list[psutil.Process]) -> None:
+        from devrun.supervise import tree
         from devrun.triage.stall import StallTracker
 
         self.path, self.offset, self.inode = path, 0, inode
         self.tracker = StallTracker()
+        self.writers = [member for member in members if tree.writes_to(member.pid, path)] or members
 
 
 class WatcherLogs:
-    def __init__(self, own_folder: Path | None) -> None:
+    def __init__(
+        self,
+        own_folder: Path | None,
+        stall_s: float,
+        members: Callable[[], list[psutil.Process]],
+        say: Callable[[str], None],
+    ) -> None:
         """A log under `own_folder`, which no other run uses, is followed even if its announcement never arrives."""
         # The kernel stamps files by a coarser clock than ours.
         self._began_ns = time.time_ns() - 20_000_000
         self._candidates = [own_folder / RUNTIME_WATCHER_LOG] if own_folder else []
         self._own = set(self._candidates)
         self._logs: dict[Path, _Log] = {}
+        self._shared: set[Path] = set()
+        self._stall_s, self._members, self._say = stall_s, members, say
         self._last_read = 0.0
         self.overflows: list[Finding] = []
         """Stack overflows. They do not stop the command, and its console may have been redirected."""
@@ -46,6 +59,11 @@ class WatcherLogs:
     def last_progress(self) -> float:
         return max((log.tracker.last_progress or 0 for log in self._logs.values()), default=0)
 
+    @property
+    def writers(self) -> list[int]:
+        """The processes that have a device open under the watcher."""
+        return [writer.pid for path in self.paths for writer in self._logs[path].writers]
+
     def follow(self, path: Path) -> None:
         path = Path(os.path.normpath(path))
         if path not in self._candidates and len(self._candidates) < _MOST_LOGS:
@@ -54,9 +72,15 @@ class WatcherLogs:
     def read(self, now: float) -> None:
         for path in self._candidates:
             with contextlib.suppress(OSError, ValueError):
-                if path.is_file():
+                if path not in self._shared and path.is_file():
                     self._read_news(path, now)
         self._last_read = now
+        for log in self._logs.values():
+            from devrun.supervise import tree
+
+            # A debugger stops the watcher too, maybe between reading a core and ending its dump.
+            if any(map(tree.is_stopped, log.writers)):
+                log.tracker.restart()
 
     def stuck(self, stall_s: float) -> list[Finding]:
         return [finding for log in self._logs.values() for finding in log.tracker.stuck(stall_s)]
@@ -71,11 +95,9 @@ class WatcherLogs:
             return  # yesterday's, or not begun
         is_new = log is None
         if log is None or found.st_size < log.offset or found.st_ino != log.inode:
-            log = self._logs[path] = _Log(path, found.st_ino)
-        if found.st_size - log.offset > _READ_BYTES:
-            # A watcher with no pause can outrun us, and what the skipped dumps showed is then unknown.
-            log.offset = found.st_size - _READ_BYTES
-            log.tracker.restart()
+            log = self._logs[path] = _Log(path, found.st_ino, self._members())
+        # A watcher with no pause can outrun us. Skipping dumps makes it one that pauses.
+        log.offset = max(log.offset, found.st_size - _READ_BYTES)
         if found.st_size > log.offset:
             with path.open("rb") as file:
                 file.seek(log.offset)
@@ -86,9 +108,24 @@ class WatcherLogs:
             # When it was written, not when it was read: being a tick short of the limit would cost a whole interval.
             written = now - (time.time() - found.st_mtime)
             log.tracker.feed(data, min(now, max(self._last_read, written)))
-            if b"(OVERFLOW)" in data and not self.overflows:
+            overflowed = b"(OVERFLOW)" in data and not self.overflows
+            accuses = overflowed or (self._stall_s and log.tracker.stuck(self._stall_s))
+            if accuses and path not in self._own and self._is_shared(path):
+                self._shared.add(self._logs.pop(path).path)
+                self._say(f"warning: another run writes {path} too, so it proves nothing; unset TT_METAL_LOGS_PATH")
+            elif overflowed:
                 from devrun.triage.findings import Kind
                 from devrun.triage.logs import read_text
 
                 found_in_text = read_text(data.decode(errors="replace"))
                 self.overflows = [finding for finding in found_in_text if finding.kind is Kind.STACK_OVERFLOW]
+
+    def _is_shared(self, path: Path) -> bool:
+        """Asked only before a verdict, since it means a walk through every process of the host."""
+        import psutil
+
+        from devrun.supervise import tree
+
+        writers = {pid for pid in psutil.pids() if tree.writes_to(pid, path)}
+        strangers = writers - {member.pid for member in self._members()}
+        return any(tree.writes_to(pid, path) for pid in strangers)  # and not one of ours that has just ended

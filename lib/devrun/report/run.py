@@ -21,7 +21,7 @@ def summary(record: RunRecord, folder: Path | None) -> str:
     took = "" if seconds is None else f" after {seconds:.1f} s"
     place = NOT_HARDWARE.get(record["target"])
     where = f" on {place}; nothing ran on hardware" if place else ""
-    kept = _shortest(folder) if folder else "not written whole"
+    kept = _shortest(folder, record["cwd"]) if folder else "not written whole"
     if (
         verdict == Verdict.PASS
         and not record["findings"]
@@ -82,5 +82,5 @@ def _findings(record: RunRecord) -> list[str]:
     return [brief(Finding.from_json(finding)) for finding in record["findings"][:_MOST_FINDINGS]]
 
 
-def _shortest(path: Path) -> str:
-    return shlex.quote(min(str(path), os.path.relpath(path), key=len))
+def _shortest(path: Path, cwd: str) -> str:
+    return shlex.quote(min(str(path), os.path.relpath(path, cwd), key=len))

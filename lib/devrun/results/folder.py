@@ -18,6 +18,7 @@ RECORD = "run.json"
 OUTPUT = "output.log"
 ROWS = "results.jsonl"
 EVIDENCE = "evidence"
+_VERDICT_BYTES = 64 << 10
 RUNTIME_WATCHER_LOG = "generated/watcher/watcher.log"
 """Where the runtime writes it, under TT_METAL_LOGS_PATH."""
 
@@ -43,6 +44,22 @@ class RunFolder:
                 self._say(f"warning: cannot write the run folder {self.path}: {error.strerror}; the run goes on")
             self.whole = False
 
+    def has_room(self, size: int) -> bool:
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(self.path)
+            return self.whole and disk.f_bavail * disk.f_frsize >= size
+        return False
+
+    @contextlib.contextmanager
+    def room_kept(self) -> Iterator[None]:
+        """Holds some of the disk in a nameless file, so that the verdict can be saved after output has filled it."""
+        with contextlib.ExitStack() as kept:
+            with contextlib.suppress(OSError):
+                descriptor = os.open(self.path, os.O_TMPFILE | os.O_WRONLY, 0o600)
+                kept.callback(os.close, descriptor)
+                os.write(descriptor, bytes(_VERDICT_BYTES))
+            yield
+
     def save(self, record: RunRecord) -> None:
         with self.writing():
             replace_text(self.path / RECORD, rows.dumps(record, indent=1) + "\n")
@@ -60,9 +77,14 @@ class RunFolder:
     def make_latest(self) -> None:
         log_dir = self.path.parent.parent
         draft = log_dir / f".latest.{self.path.name}"
-        with self.writing():
+        try:
             draft.symlink_to(self.path.relative_to(log_dir))
             draft.replace(log_dir / "latest")
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+            if self.whole:
+                self._say(f"warning: {log_dir / 'latest'} cannot be pointed to this run: {error.strerror}")
 
 
 def new_run_path(log_dir: Path) -> Path:

@@ -46,14 +46,13 @@ def opening_record(run_id: str, command: Sequence[str], target: str) -> RunRecor
 
 
 def commit(loop: Loop) -> str | None:
-    if not in_git_checkout():
+    if not in_git_checkout(Path.cwd()):
         return None
     returncode, output = capture(loop, ["git", "rev-parse", "--verify", "--quiet", "HEAD"], 5)
     return output.split()[-1] if returncode == 0 and output else None
 
 
-def in_git_checkout() -> bool:
-    here = Path.cwd()
+def in_git_checkout(here: Path) -> bool:
     return any(os.access(folder / ".git", os.F_OK) for folder in (here, *here.parents))
 
 

@@ -61,7 +61,7 @@ class Child:
         """Send INT to whom a terminal would have sent it, unless a terminal has."""
         from devrun.supervise import tree
 
-        group = self._command.group or self.pid
+        group = self.pid if self._command.group is None else self._command.group
         targets = [member for member in self.members() if member.pid == self.pid or _group_of(member.pid) == group]
         tree.send(self._not_reached(received, targets), signal.SIGINT, signal.SIGCONT)
 
@@ -75,6 +75,9 @@ class Child:
                 self._loop.wait(lambda: self.pid or self.gone, tree.KILL_WAIT_S)
             left = tree.end(self.members, self._gone_within, 0 if at_once else self._command.grace_s)
             survivors = [tree.describe(process.pid) for process in left]
+            # Only the guardian's word counts: /proc may be mounted to hide other users' processes.
+            if not survivors and not self._gone_within(tree.KILL_WAIT_S):
+                survivors = ["a process that /proc does not show"]
         self._loop.suspenders.remove(self._suspended)
         self._loop.unwatch(self._socket.fileno())
         if self.gone and self._guardian_lives:

@@ -30,8 +30,8 @@ class Command(NamedTuple):
     grace_s: float
     keep: Sequence[int] = ()
     """Descriptors, such as locks, that must stay open for as long as any of the tree lives."""
-    group: int = 0
-    """The process group to join. 0 is a new one."""
+    group: int | None = None
+    """The process group to join, or None for a new one. 0 is ours, where its leader is outside our PID namespace."""
     if_orphaned: Callable[[], None] | None = None
     """Called in the guardian, once the tree is gone, if the supervisor went first."""
 
@@ -63,11 +63,13 @@ class _Guardian:
         self._supervisor_pid = os.getppid()
         self._gone = False
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        os.setpgid(0, 0)  # out of reach of `kill -9 %1`
+        if command.group != 0:  # that one cannot be joined, only inherited
+            os.setpgid(0, 0)
         linux.adopt_orphans()
         self._pid = os.fork()
         if self._pid == 0:
             self._become_command()
+        os.setpgid(0, 0)  # out of reach of `kill -9 %1`
         self._report(Report(pid=self._pid))
         _close_all_but([supervisor.fileno(), *command.keep])
         self._deaths = linux.open_signals([signal.SIGCHLD])
@@ -119,7 +121,8 @@ class _Guardian:
         try:
             linux.die_with_parent()
             let_trace(self._supervisor_pid)
-            os.setpgid(0, command.group)
+            if command.group != 0:
+                os.setpgid(0, command.group or 0)
             for stream, descriptor in command.streams.items():
                 os.dup2(descriptor, stream)
             for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:

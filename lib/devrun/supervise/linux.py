@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -29,6 +30,13 @@ def adopt_orphans() -> None:
 
 def die_with_parent() -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+
+
+def proc_is_ours() -> bool:
+    """False in a PID namespace without a /proc of its own, where every id read there would mean another process."""
+    with contextlib.suppress(OSError):
+        return os.readlink("/proc/self") == str(os.getpid())  # noqa: PTH115
+    return False
 
 
 def open_signals(numbers: Iterable[int]) -> int:

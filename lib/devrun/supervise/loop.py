@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from devrun.supervise import linux
+from devrun.supervise import linux, tty
 from devrun.supervise.linux import Signal
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -37,12 +37,15 @@ class Loop:
         """Seconds since the start, not counting time spent suspended by Ctrl-Z."""
         self.suspenders: list[Callable[[Signal], contextlib.AbstractContextManager[None]]] = []
         """Each is entered for as long as devrun is suspended."""
+        self.stop_request: Signal | None = None
+        """The first request to stop, even one that came too late to be raised."""
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], None]] = {}
         self._received: deque[Signal] = deque()
         self._last_stop = -math.inf
         self._last_look = time.monotonic()
         self._raise_at_once = False
+        self._terminal_wanted = False
 
     def __enter__(self) -> Loop:
         under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
@@ -58,7 +61,8 @@ class Loop:
         return self
 
     def __exit__(self, *_: object) -> None:
-        linux.read_signals(self._signals)
+        late = [*self._received, *linux.read_signals(self._signals)]
+        self.stop_request = self.stop_request or next((one for one in late if one.number in self._stops), None)
         os.close(self._signals)
         for number, handler in self._outer_handlers.items():
             signal.signal(number, handler)
@@ -115,9 +119,15 @@ class Loop:
             received = self._received.popleft()
             if received.number == signal.SIGTSTP:
                 self._suspend(received)
+            elif received.number in (signal.SIGTTIN, signal.SIGTTOU):
+                self._terminal_wanted |= received.from_terminal
             elif received.number in self._stops and not self._is_echo(received):
-                self._last_stop = self.now
+                self._last_stop, self.stop_request = self.now, self.stop_request or received
                 raise Interrupted(received)
+        if self._terminal_wanted and tty.in_foreground():
+            # The shell did not see us stop, so its `fg` has sent no CONT to a command that stopped for the terminal.
+            self._terminal_wanted = False
+            os.killpg(0, signal.SIGCONT)
 
     def _is_echo(self, received: Signal) -> bool:
         """`timeout` and a closing terminal send their one request twice. A second Ctrl-C is meant."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import math
 import os
@@ -17,6 +18,7 @@ from devrun.supervise.loop import Interrupted, Loop
 _PIPE_BYTES = 1 << 20
 _BACKLOG_BYTES = 2 << 20
 _BACKLOG_CHUNKS = 16384
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Outlet:
@@ -25,6 +27,8 @@ class Outlet:
     def __init__(self, loop: Loop, descriptor: int) -> None:
         self.written = 0
         self.at_line_start = True
+        self.no_room: str | None = None
+        """Why output was lost that, unlike that of a reader who has left, somebody will miss."""
         self.on_room: list[Callable[[], None]] = []
         """Called once each, when the backlog has gone."""
         self._loop = loop
@@ -87,7 +91,8 @@ class Outlet:
                 except BlockingIOError:  # whoever shares the descriptor has made it non-blocking
                     select.select([], [self._descriptor], [])
                     continue
-                except OSError:
+                except OSError as error:
+                    self.no_room = error.strerror if error.errno in _NO_ROOM else None
                     reader_is_there, count = False, len(rest)
                 rest = rest[count:]
                 self.written += count

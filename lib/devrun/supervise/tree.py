@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
-from collections.abc import Callable, Iterable
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import psutil
 
@@ -28,6 +31,37 @@ def living(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
             if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
                 found.append(process)
     return found
+
+
+def is_stopped(process: psutil.Process) -> bool:
+    """By a signal or a debugger."""
+    with contextlib.suppress(psutil.Error):
+        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    return False
+
+
+def family(pid: int) -> list[int]:
+    """The process and its ancestors, nearest first."""
+    with contextlib.suppress(psutil.Error):
+        return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
+    return [pid]
+
+
+def writes_to(pid: int, path: Path) -> bool:
+    for link in descriptors_on(pid, Path(os.path.realpath(path))):
+        with contextlib.suppress(OSError):
+            if link.lstat().st_mode & stat.S_IWUSR:  # the link's mode is the one that the file was opened with
+                return True
+    return False
+
+
+def descriptors_on(pid: int, real_path: Path) -> Iterator[Path]:
+    # By name: a stat of each open file could block on someone's dead network mount.
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if link.readlink() == real_path:
+                    yield link
 
 
 def send(processes: Iterable[psutil.Process], *numbers: int) -> None:

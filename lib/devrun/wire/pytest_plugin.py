@@ -13,6 +13,8 @@ def pytest_load_initial_conftests(early_config: "pytest.Config") -> Iterator[Non
     """The watcher prints a fault and aborts. What pytest had captured from native code would die with the process."""
     if "TT_METAL_WATCHER" in os.environ and early_config.known_args_namespace.capture == "fd":
         early_config.known_args_namespace.capture = "sys"
+    if "TT_METAL_WATCHER" in os.environ and "PYTEST_XDIST_WORKER" in os.environ:
+        os.dup2(2, 1)  # a worker's stdout leads to /dev/null
     yield
 
 
@@ -20,9 +22,16 @@ def pytest_configure() -> None:
     debugging.allow_inspection()
 
 
-def pytest_runtest_logstart(nodeid: str) -> None:
-    events.send(events.TestStarted(nodeid))
-
-
-def pytest_runtest_logfinish() -> None:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: "pytest.Item") -> Iterator[None]:
+    """Unlike the logging hooks, this one is called only in the process that runs the test."""
+    events.send(events.TestStarted(item.nodeid))
+    yield
     events.send(events.TestEnded())
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(error: object) -> None:
+    """xdist turns a worker's crash into an ordinary failure, which would cost the card no health check."""
+    if error:
+        events.send(events.InnerRunWentWrong("crash", "a pytest worker died", needs_reset=False))

@@ -10,6 +10,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from devrun.errors import Unavailable
 from devrun.results.record import CardState
 from devrun.wire.machine import system_path
 
@@ -58,7 +59,9 @@ def open_shared(path: Path, flags: int) -> int:
     umask = os.umask(0)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return os.open(path, flags | os.O_CREAT, 0o666)
+        return os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        return os.open(path, flags)
     finally:
         os.umask(umask)
 
@@ -75,7 +78,8 @@ class CardFile:
     """The lock goes with the last copy of the descriptor, so a guardian that has one keeps it."""
 
     def __init__(self, state_dir: Path, address: str) -> None:
-        self.descriptor = open_shared(state_dir / f"{address}.card", os.O_RDWR)
+        self._path = state_dir / f"{address}.card"
+        self.descriptor = open_shared(self._path, os.O_RDWR)
 
     def __enter__(self) -> CardFile:
         return self
@@ -95,6 +99,8 @@ class CardFile:
             return Mark()
         try:
             stored = json.loads(data)
+            if stored["schema"] > _SCHEMA:
+                raise Unavailable(f"{self._path}: schema {stored['schema']} is too new; upgrade devrun")
             return Mark(Care[stored["care"].upper()], *(str(stored[field]) for field in Mark._fields[1:]))
         except (ValueError, TypeError, KeyError, AttributeError):
             return Mark(Care.RESET, "its mark could not be read")
@@ -104,7 +110,10 @@ class CardFile:
         texts = {field: getattr(mark, field) for field in Mark._fields[1:]}
         while len(data := json.dumps({"schema": _SCHEMA, "care": mark.care.name.lower(), **texts})) >= _MARK_BYTES:
             texts = {field: text[: len(text) // 2] for field, text in texts.items()}
-        os.pwrite(self.descriptor, data.encode().ljust(_MARK_BYTES - 1) + b"\n", 0)
+        try:
+            os.pwrite(self.descriptor, data.encode().ljust(_MARK_BYTES - 1) + b"\n", 0)
+        except OSError as error:
+            raise Unavailable(f"cannot mark the card in {self._path}: {error.strerror}") from None
 
     def worsen(self, care: Care, cause: str) -> None:
         """Ask for at least this much care. The first cause that called for a reset is the one kept."""

@@ -34,4 +34,5 @@ def reset_failed_quietly(output: str) -> bool:
 def environment_for(cards: Sequence[Card], environ: Mapping[str, str]) -> dict[str, str]:
     """With only these cards visible, even tt-smi's "all" would reach no other."""
     listed = devices.addresses(cards)
-    return {**environ, "TT_VISIBLE_DEVICES": listed, "DEVRUN_CARDS": listed}
+    # Without a dispatch timeout, the health check of a hung card would sit out the whole --recovery-timeout.
+    return {"TT_METAL_OPERATION_TIMEOUT_SECONDS": "30", **environ, "TT_VISIBLE_DEVICES": listed, "DEVRUN_CARDS": listed}

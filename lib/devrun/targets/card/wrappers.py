@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from devrun.errors import Unavailable
 from devrun.targets.card import devices, marks
 from devrun.targets.card.marks import CardFile, Care
 from devrun.wire.machine import system_path
@@ -50,6 +51,13 @@ class Wrappers:
         self._holding = False
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
+    def try_shut_again(self) -> bool:
+        """Undo `let_in` during a run. Returns whether this call did so."""
+        if self._holding or self._one_is_waiting() or self.flag_is_theirs():
+            return False
+        self._holding = marks.try_lock(self.descriptor, fcntl.LOCK_SH)
+        return self._holding
+
     def one_is_running(self) -> bool:
         return not marks.try_lock(self.descriptor, fcntl.LOCK_SH)
 
@@ -65,7 +73,7 @@ class Wrappers:
         """Set the flag while any card of the host is left unrecovered, and clear it again afterwards."""
         if self._inside_one:
             return
-        with contextlib.suppress(OSError), self._known_flag() as known:
+        with contextlib.suppress(OSError, Unavailable), self._known_flag() as known:
             identity = self._flag_identity()
             if not any(map(self._is_unrecovered, devices.discover())):
                 if identity and identity == os.pread(known, 64, 0):
@@ -83,7 +91,8 @@ class Wrappers:
         """Their flag does not say which card is dirty, so all are. It stays set until all have been recovered."""
         with self._known_flag() as known:
             if identity := self._flag_identity():
-                for card in devices.discover():
+                # In a container, the host's other cards were out of the wrapper's reach, and may be in use.
+                for card in (card for card in devices.discover() if not card.problem):
                     with CardFile(self._state_dir, card.address) as file:
                         file.worsen(Care.RESET, f"a tt-metal wrapper script left {FLAG}")
                 os.pwrite(known, identity, 0)
@@ -97,6 +106,9 @@ class Wrappers:
         descriptor = marks.open_shared(self._state_dir / "wrapper-flag", os.O_RDWR)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if not os.fstat(descriptor).st_size:
+                with contextlib.suppress(OSError):  # now, so that a later write needs no room on a full disk
+                    os.pwrite(descriptor, b" " * 64, 0)
             yield descriptor
         finally:
             os.close(descriptor)
@@ -127,10 +139,6 @@ class Wrappers:
         return False
 
     def _copies_in(self, pid: int) -> Iterator[str]:
-        # By name: a stat of each open file could block on someone's dead network mount.
-        lock = Path(f"/proc/self/fd/{self.descriptor}").readlink()
-        with contextlib.suppress(OSError):
-            for link in Path(f"/proc/{pid}/fd").iterdir():
-                with contextlib.suppress(OSError):
-                    if link.readlink() == lock:
-                        yield link.name
+        from devrun.supervise import tree
+
+        return (link.name for link in tree.descriptors_on(pid, Path(f"/proc/self/fd/{self.descriptor}").readlink()))
