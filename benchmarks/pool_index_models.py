@@ -38,6 +38,8 @@ def _indexing() -> Iterator[Line]:
         yield _race(work, partial(index_tensor, table, indices), "torch", theirs, repeats=50)
         prepared = partial(IndexTensor(table.shape, indices).exact, table)
         yield _race(f"{work} that the op has checked", prepared, "torch", theirs, repeats=50)
+        floor = call_cost(partial(np.ones, (count, 12)), repeats=50)
+        yield Line(f"{work}: the floor", "", "filling an array of the result's size", floor, "", None)
 
 
 def measure() -> Iterator[Line]:

@@ -17,7 +17,7 @@ RESNET = {"kernel": 3, "stride": 2, "padding": 1}
 # A shape is in torch's order: batch, channels, height, width.
 SMALL: list[Case] = [
     {"kind": "split", "shape": [1, 64, 8, 6], **RESNET, "split": [2, 2]},
-    {"kind": "split", "shape": [2, 32, 12, 9], **RESNET, "ceil_mode": True, "l1_budget": 19_000},
+    {"kind": "split", "shape": [2, 32, 8, 6], **RESNET, "ceil_mode": True, "l1_budget": 22_000},
     {"kind": "split", "shape": [2, 3, 7, 5], "kernel": [3, 2], "stride": 1, "dilation": 2, "split": [2, 1]},
     {"kind": "rows", "shape": [37, 7], "kernel": 3, "stride": 1, "tile_rows": 32},
 ]

@@ -81,3 +81,12 @@ def test_a_type_that_the_device_would_round_is_left_to_torch_with_a_warning(back
     with pytest.warns(UserWarning, match=f"left to torch: the device has no {dtype}"):
         assert torch.equal(torch.compile(lambda t, i: t[i], backend=backend)(table, index), table[index])
     assert backend.device_calls == 0
+
+
+def test_a_mask_is_lowered_where_torch_compiles_it(backend):
+    mask = torch.tensor([True, False, True, True])
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        compiled = torch.compile(lambda table, mask: table[:, mask] + 1, backend=backend, fullgraph=True)
+        for each in (mask, ~mask, mask & ~mask):
+            assert torch.equal(compiled(TABLE, each), TABLE[:, each] + 1)
+    assert backend.device_calls == 2

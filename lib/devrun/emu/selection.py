@@ -40,7 +40,7 @@ def moreh_getitem(input: Tensor, index_tensors: Sequence[Tensor], index_dims: Se
         for dim, index in zip(dims, indices, strict=True):
             if index.min() < -values.shape[dim] or index.max() >= values.shape[dim]:
                 raise NotModelledError("ttnn.moreh_getitem with an index out of range (a card reads stray memory)")
-        out.copy_(values[(*[slice(None)] * dims[0], *indices)].view(out.shape))
+        out.copy_(torch.ops.aten.index(values, [*[None] * dims[0], *indices]).view(out.shape))
 
     return launch("MorehGetItem", [input, *index_tensors], input.spec.but(shape=shape), kernel, attributes=dims)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from devrun.ops import selection
-from devrun.ops.formats import Array
+from devrun.ops.formats import TILE, Array
 from devrun.ops.index_plan import Indices, Selection
 from devrun.ops.selection import COLUMNS, ROWS, view, whole_tiles
 
@@ -24,7 +24,10 @@ MAX_BYTES = (1 << 32) - 1
 class _Lookup(NamedTuple):
     dims: tuple[int, ...]
     positions: list[Array]
-    """For each of `dims`. They count the table's tile padding, and have a filler for the result's."""
+    """One list for each of `dims`, then one for `_fold` if it is needed.
+
+    They count the tile padding of what they read, and have a filler for that of what they write.
+    """
 
 
 class IndexTensor:
@@ -55,9 +58,10 @@ class IndexTensor:
         matrices = view(table, (1, stack, height, width))
         if ROWS in self._lookup.dims:
             matrices = view(matrices, (1, 1, stack * whole_tiles(height), width))
-        found = selection.take(selection.to_bits(matrices), self._on_device(table.device()), self._lookup.dims)
-        if self._lookup.dims == (ROWS, COLUMNS):
-            found = _fold(found, self.shape)
+        dims, positions = self._lookup.dims, self._on_device(table.device())
+        found = selection.take(selection.to_bits(matrices), positions[: len(dims)], dims)
+        if len(positions) > len(dims):
+            found = _fold(found, self.shape[-1], positions[-1])
         result = view(selection.from_bits(found, table.dtype), (1, *_as_stack(self.shape)))
         return ttnn.reshape(result, list(self.shape))
 
@@ -128,7 +132,10 @@ def _lookup(chosen: Selection, indices: Indices) -> _Lookup:
     keeps_rows = len(chosen.shape) == len(chosen.table_shape) and all(index is None for index in indices[:-1])
     if keeps_rows and len(indices) == len(chosen.table_shape):
         return _Lookup((COLUMNS,), [chosen.columns.reshape(stack * result_height, result_width)[0]])
-    return _Lookup((ROWS, COLUMNS), [_in_runs(rows, result_width), _in_runs(chosen.columns, result_width)])
+    positions = [_in_runs(rows, result_width), _in_runs(chosen.columns, result_width)]
+    if stack * result_height > 1:
+        positions.append(_in_runs(np.arange(stack * result_height) * TILE, result_height))
+    return _Lookup((ROWS, COLUMNS), positions)
 
 
 def _in_runs(positions: Array, length: int) -> Array:
@@ -138,11 +145,9 @@ def _in_runs(positions: Array, length: int) -> Array:
     return padded.ravel()[: padded.size - filler]
 
 
-def _fold(row: ttnn.Tensor, shape: Sequence[int]) -> ttnn.Tensor:
-    """One long row of runs into matrices. `ttnn.reshape` would do it, but not for int32, and not on the simulator."""
-    stack, height, width = _as_stack(shape)
-    if stack * height == 1:
-        return row
-    # The same tiles in the same order, each run a matrix of one row. Exchanging these two dimensions copies bytes.
-    runs = ttnn.experimental.view(view(row, (1, 1, 1, row.padded_shape[-1])), [stack, height, 1, whole_tiles(width)])
-    return ttnn.transpose(runs, 1, 2)
+def _fold(row: ttnn.Tensor, width: int, first_rows: ttnn.Tensor) -> ttnn.Tensor:
+    """One long row into a row for each of its runs. In older releases `ttnn.reshape` does not take int32."""
+    length, width = row.padded_shape[-1], whole_tiles(width)
+    # The same tiles in the same order, now with each run as the first row of a band of its own.
+    bands = ttnn.experimental.view(view(row, (1, 1, 1, length)), [1, length // width, 1, width])
+    return selection.take(view(bands, (1, 1, length // width * TILE, width)), [first_rows], [ROWS])

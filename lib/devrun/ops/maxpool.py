@@ -29,7 +29,6 @@ class _Program(NamedTuple):
     pieces: list[Piece]
     sources: list[ttnn.Tensor]
     """For each piece, or none at all if ttnn's pool can take the feature map as it is."""
-    needs_lowest_pixel: bool
 
 
 def unsplit_max_pool(x: FeatureMap, window: Window) -> ttnn.Tensor:
@@ -74,9 +73,8 @@ class SplitMaxPool:
         program = self._program(x.tensor.device(), (x.batch, x.height, x.width, x.channels))
         plan = program.plan
         pixels = ttnn.to_layout(x.tensor, ttnn.ROW_MAJOR_LAYOUT)
-        more = int(program.needs_lowest_pixel), plan.padded_channels - x.channels
-        if any(more):
-            pixels = ttnn.pad(pixels, [(0, 0), (0, 0), (0, more[0]), (0, more[1])], -math.inf)
+        if any(plan.added):
+            pixels = ttnn.pad(pixels, [(0, added) for added in (0, 0, *plan.added)], -math.inf)
         if program.sources:
             result = self._pool_in_pieces(pixels, program)
         else:
@@ -111,8 +109,7 @@ class SplitMaxPool:
             pieces = plan.pieces(split)
             gathered = [] if plan.is_plain(split) else pieces
             sources = [position_list(plan.sources(piece)[None], device, ttnn.uint32) for piece in gathered]
-            has_empty_window = plan.down.has_empty_window or plan.across.has_empty_window
-            self._programs[key] = _Program(plan, split, pieces, sources, has_empty_window)
+            self._programs[key] = _Program(plan, split, pieces, sources)
         return self._programs[key]
 
     def _pool_in_pieces(self, pixels: ttnn.Tensor, program: _Program) -> ttnn.Tensor:

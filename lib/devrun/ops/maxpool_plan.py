@@ -7,6 +7,7 @@ turns into the right outputs. A tap in the padding gets another pixel of the sam
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from devrun.ops.pooling import NO_PIXEL, Axis
 MAX_PIECES = 1024
 
 _BFLOAT16_BYTES = 2
+_TILE_BYTES = TILE * TILE * _BFLOAT16_BYTES
+_PAD_BYTES = 40 << 10
 # The pool's circular buffers: four for windows, each as wide as the channels up to 8 tiles, and a few single tiles.
 _WINDOW_BUFFERS, _MAX_BUFFER_TILES, _OTHER_TILES = 4, 8, 4
 
@@ -92,6 +95,11 @@ class Plan:
     def output_size(self) -> tuple[int, int, int]:
         return self.batch, self.down.outputs, self.across.outputs
 
+    @functools.cached_property
+    def added(self) -> tuple[int, int]:
+        """The pixels and channels of -inf that the feature map is padded with: one pixel serves all empty windows."""
+        return int(self.down.has_empty_window or self.across.has_empty_window), self.padded_channels - self.channels
+
     def is_plain(self, split: Split) -> bool:
         """Whether ttnn's pool can be given the feature map as it is.
 
@@ -120,9 +128,13 @@ class Plan:
         return np.where((rows == NO_PIXEL) | (columns == NO_PIXEL), self.pixels, found).ravel()
 
     def l1_bytes(self, split: Split) -> int:
-        """An upper estimate of what the pool of any piece takes on one core."""
+        """An upper estimate of what any step takes on one core."""
         sizes = [{size // parts, -(-size // parts)} for size, parts in zip(self.output_size, split, strict=True)]
-        return max(self._l1_bytes(self._piece(*map(range, each))) for each in itertools.product(*sizes))
+        pools = [
+            self._l1_bytes(self._piece(*map(range, each)), self.is_plain(split)) for each in itertools.product(*sizes)
+        ]
+        # Before them come a change of layout, with two buffers as wide as the channels, and perhaps `pad`.
+        return max(*pools, 2 * tiles(self.channels) * _TILE_BYTES, _PAD_BYTES * any(self.added))
 
     def split_within(self, budget: int) -> Split:
         """The fewest pieces that fit, except that columns, which cost a second join, must halve their number."""
@@ -147,19 +159,22 @@ class Plan:
     def _piece(self, images: range, rows: range, columns: range) -> Piece:
         return Piece(images, Strip(self.down, rows), Strip(self.across, columns))
 
-    def _l1_bytes(self, piece: Piece) -> int:
+    def _l1_bytes(self, piece: Piece, plain: bool) -> int:
         """A core holds its share of the input and of the output, and all the pixels that its windows lie between."""
-        (images, height, width), rows, columns = piece.output_size, piece.rows, piece.columns
-        pixels = images * rows.size * columns.size
-        outputs = -(-images * height * width // self.cores)
+        (images, rows, columns), down, across = piece.output_size, piece.rows, piece.columns
+        height, width = (strip.axis.size + 2 * strip.axis.padding if plain else strip.size for strip in (down, across))
+        pixels = images * height * width
+        outputs = -(-images * rows * columns // self.cores)
+        busy_cores = -(-images * rows * columns // outputs)
         # From one window to the next is a stride, more at the end of a row, and more again at the end of an image.
-        new_rows, new_images = -(-(outputs - 1) // width), -(-(outputs - 1) // (height * width))
-        halo = (outputs - 1) * columns.stride + (self.down.kernel - 1) * columns.size + self.across.kernel
-        halo += new_rows * (rows.stride * columns.size - width * columns.stride)
-        halo += new_images * (self.down.kernel - rows.stride) * columns.size
-        held = -(-pixels // self.cores) + min(halo, pixels) + outputs
+        new_rows = -(-(outputs - 1) // columns)
+        new_images = min(-(-(outputs - 1) // (rows * columns)), images - 1)
+        halo = (outputs - 1) * across.stride + (self.down.kernel - 1) * width + self.across.kernel
+        halo += new_rows * (down.stride * width - columns * across.stride)
+        halo += new_images * max(height - rows * down.stride, 0) * width
+        held = -(-pixels // busy_cores) + min(halo, pixels) + outputs
         buffers = _WINDOW_BUFFERS * min(tiles(self.channels), _MAX_BUFFER_TILES) + _OTHER_TILES
-        return (held * self.padded_channels + buffers * TILE * TILE) * _BFLOAT16_BYTES
+        return held * self.padded_channels * _BFLOAT16_BYTES + buffers * _TILE_BYTES
 
 
 def _cut(size: int, parts: int) -> list[range]:

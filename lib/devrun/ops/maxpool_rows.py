@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from devrun.ops.selection import COLUMNS, ROWS, view, whole_tiles
 
 import ttnn
 
-_Tap = range | ttnn.Tensor
+_Tap: TypeAlias = range | ttnn.Tensor
 """The rows or columns that one tap reads: a run that starts on a tile border, or a list on the device."""
 
 

@@ -61,6 +61,11 @@ def test_indexing_uint32_down_to_a_single_element(put, holds):
     holds(result, values[2, -1])
 
 
+def test_indexing_elements_into_fewer_tiles_than_there_are_cores(put, randn, holds):
+    values, rows, columns = randn(3, 4), torch.tensor([[2], [0], [1]]), torch.tensor([3, 1])
+    holds(IndexTensor(values.shape, [rows, columns])(put(values)), values[rows, columns])
+
+
 @pytest.mark.needs("footprint")
 @pytest.mark.parametrize("seed", range(40))
 def test_random_indexing_is_legal_and_at_most_four_device_operations(device, put, seed):
