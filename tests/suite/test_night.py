@@ -55,8 +55,10 @@ def test_an_entrys_own_case_option_does_not_bring_the_hung_case_back(site):
 
 def test_trouble_outside_the_cases_is_red_and_the_rest_still_runs(site):
     (site.folder / "broken.py").write_text("import no_such_module\n")
+    (site.folder / "plain.py").write_text("print('ALL OK')\n")
     site.write(
         table("probe", path="broken.py"),
+        table("probe", path="plain.py"),
         probe(name="empty"),
         probe("a", "--after", "os.abort()", name="dies_at_the_end"),
         probe("b", "--after", "sys.exit(3)", name="fails_at_the_end"),
@@ -67,6 +69,7 @@ def test_trouble_outside_the_cases_is_red_and_the_rest_still_runs(site):
     ).run(status=1)
     messages = {problem.probe: problem.message for problem in site.problems()}
     assert "no_such_module" in messages.pop("broken")
+    assert "[[command]]" in messages.pop("plain")
     assert "no cases" in messages.pop("empty")
     assert "SIGABRT" in messages.pop("dies_at_the_end")
     assert "status 3" in messages.pop("fails_at_the_end")

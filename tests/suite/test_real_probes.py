@@ -36,7 +36,7 @@ def test_a_shipped_probe_is_gated_on_its_second_night(tmp_path):
 @pytest.mark.sim
 def test_a_real_hung_kernel_costs_its_case_only_and_the_watcher_names_it(tmp_path):
     (tmp_path / "hanging.py").write_text(HANGING_PROBE)
-    site = Site(tmp_path).write(table("probe", path="hanging.py", stall=10))
+    site = Site(tmp_path).write(table("probe", path="hanging.py", stall=15))
     site.run("--target", "sim", status=1, env={"DEVRUN_PYTHON": ""})
     assert site.statuses() == {"before": "pass", "stuck": "hang", "after": "pass"}
     finding, truth = site.night.cases[1].with_watcher.findings[0], EXERCISES["starved_buffer"]

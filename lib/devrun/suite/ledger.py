@@ -124,8 +124,10 @@ class Ledger:
             cases = [case for case in cases if self._fruitless[purpose, (job.probe, case)] >= TRIES]
             if record["verdict"] not in outcomes.CUT_SHORT:
                 self._note(job, record, "before its first case", Weight.WARNING)
-        if purpose is Purpose.LIST:
-            reason = "it lists no cases" if record["verdict"] == Verdict.PASS else f"--list failed: {record['reason']}"
+        if purpose is Purpose.LIST and record["verdict"] == Verdict.PASS:
+            reason = "--list gave no cases; a script that does not use the harness is a [[command]]"
+        elif purpose is Purpose.LIST:
+            reason = f"--list failed: {record['reason']}"
         else:
             reason = f"the probe ended before this case: {record['reason']}"
         attempt = Attempt(job.run, Status.NOT_RUN, job.card, record.get("findings", []))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import time
 import traceback
@@ -121,7 +122,9 @@ def harvest(job: JobStarted, night: Path, *, stopping: bool = False) -> JobEnded
         record["reason"] += f": {words}"
     if job.purpose == Purpose.LIST and "planned" not in record:
         with contextlib.suppress(OSError):
-            record["planned"] = _lines((folder / _LISTING).read_bytes())
+            names = _lines((folder / _LISTING).read_bytes())
+            # A script that ignores --list prints its rows and its chatter instead.
+            record["planned"] = names if all(re.fullmatch(r"[^\s{}]+", name) for name in names) else []
     return JobEnded(job.job, cast("RunRecord", record), rows)
 
 
