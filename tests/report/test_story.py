@@ -176,8 +176,15 @@ def test_the_python_line_goes_with_what_ended_the_run_and_no_other_case_of_it(ni
         cases=[CaseResult("pytest", case, Status(kind)) for case, kind in kinds.items()],
         problems=[Problem("pytest", case, None, kind, "bad", run="jobs/1") for case, kind in kinds.items()],
     )
-    nights.add_run(folder, verdict="hang", case="test_pool", python_line="pool.py:9")
+    nights.add_run(folder, verdict="hang", case="test_pool", cwd="/src", python_line="/src/pool.py:9")
     report(folder, status=1)
     hung, earlier = (failure.text for failure in ElementTree.parse(folder / "junit.xml").iter("failure"))
     assert "During: test_pool\nPython: pool.py:9" in hung
     assert "pool" not in earlier
+
+
+def test_a_failed_check_comes_with_what_to_do_next(nights, report):
+    row = {"checks": {"eager_equal": {"status": "fail", "reason": "differs"}}}
+    folder = nights.write(cases=[CaseResult("p", "a", Status.FAIL, row=row)])
+    for text in texts(folder, report(folder, status=1))[1:]:
+        assert "which is a race" in text

@@ -14,6 +14,8 @@ from devrun.report.entry import Entry, Topic, night_name
 from devrun.report.markup import clean, line
 from devrun.report.model import Report
 from devrun.results.night import to_json
+from devrun.triage.runs import of_failed_row
+from devrun.wire.rows import Status
 
 SCHEMA = 1
 _MOST_LISTED = 10
@@ -83,13 +85,16 @@ def particulars(entry: Entry) -> Iterator[tuple[str, str]]:
     evidence, case, problem = entry.evidence, entry.case, entry.problem
     ended_it = entry.ended_its_run
     night = entry.source.night if entry.source else None
+    python_line = str(evidence.record.get("python_line") or "")
+    failed_a_check = problem.kind == Status.FAIL and case and case.row.get("checks")
     known = {
+        "Next": failed_a_check and case and of_failed_row(case.row).next_step,
         "Since": problem.since and night_name(problem.since),
         "Last good": problem.last_good and night_name(problem.last_good),
         "Versions since then": ", ".join(entry.version_changes),
         "During": ended_it and evidence.record.get("case") != problem.case and evidence.record.get("case"),
         "Step": ended_it and evidence.record.get("step"),
-        "Python": ended_it and evidence.record.get("python_line"),
+        "Python": ended_it and python_line.removeprefix(f"{evidence.record.get('cwd')}/"),
         "With the watcher": case and case.with_watcher and case.with_watcher.status.value,
         "Measured": case and case.measured_again and problem.metric and "twice; this is the second result",
         "Card": case and case.attempt and case.attempt.card,

@@ -126,13 +126,13 @@ def _failed_cases(path: Path) -> list[Finding]:
     except UserError:
         return []  # a wreck with no readable rows still has its logs
     failed = [row for row in rows if row.get("status") in (Status.FAIL, Status.ERROR)]
-    findings = [_failed_case(row) for row in failed[:MAX_CASES]]
+    findings = [of_failed_row(row) for row in failed[:MAX_CASES]]
     if more := len(failed[MAX_CASES:]):
         findings.append(Finding(Kind.OTHER, f"Further failed cases: {more}.", f"{folder.ROWS} has a row for each."))
     return findings
 
 
-def _failed_case(row: Row) -> Finding:
+def of_failed_row(row: Row) -> Finding:
     case = f"Case {row['case']}" if row.get("case") else "A case"
     checks = row["checks"] if isinstance(row.get("checks"), dict) else {}
     failed = {name: c for name, c in checks.items() if isinstance(c, dict) and c.get("status") == CheckStatus.FAIL}
