@@ -58,6 +58,10 @@ def test_a_run_costs_only_the_recovery_that_it_calls_for(host, command, options,
     assert host.states() == ["healthy"]
 
 
+def test_the_command_is_told_the_type_of_its_cards(host):
+    assert host.devrun("--", "printenv", "DEVRUN_CARD_TYPE").stdout == "n150\n"
+
+
 def test_a_crash_that_broke_the_card_is_found_by_the_health_check(host):
     assert host.devrun("--", *host.stand_in("break-and-crash")).returncode == 137
     assert host.story() == ["crash", "health", "reset", "health"]

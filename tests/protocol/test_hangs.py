@@ -117,6 +117,17 @@ with events.device_wait("replay"):
     assert "python job.py --case second --seed 5" in result.stderr
 
 
+def test_a_case_starts_only_once_it_is_on_disk(tmp_path):
+    source = """
+import json
+events._HEARD_WITHIN_S = 999
+for case in map(str, range(50)):
+    events.send(events.CaseStarted(case, {}))
+    assert json.load(open("logs/latest/run.json"))["case"] == case
+"""
+    assert run(tmp_path, source)[1]["verdict"] == "pass"
+
+
 def test_a_hung_process_that_may_not_be_traced_still_gives_its_python_line(tmp_path):
     process = begin(tmp_path, "ready()\ninput()\nevents.send(events.DispatchTimedOut())\ntime.sleep(999)", stdin=-1)
     [pid] = await_ready(process)
@@ -341,8 +352,17 @@ def test_long_and_healthy():
     open("began", "w").close()
     forever()
 def test_hangs():
-    wait_for_file("began")
     {HOOK}
+""")[-1]
+    )
+    (tmp_path / "conftest.py").write_text(
+        python("""
+import pytest
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    if item.name == "test_hangs":
+        wait_for_file("began")
+    return (yield)
 """)[-1]
     )
     devrun("--", "pytest", "-n2", cwd=tmp_path)

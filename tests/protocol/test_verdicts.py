@@ -119,6 +119,13 @@ def test_a_command_that_removes_its_working_folder_still_gets_its_verdict(tmp_pa
     assert (result.returncode, last_record(tmp_path)["verdict"]) == (124, "hang")
 
 
+def test_a_cache_folder_that_cannot_be_written_does_not_stop_the_watchdog(tmp_path):
+    slot = tmp_path / "cache/devrun/workspaces/emu/0"
+    slot.mkdir(parents=True)
+    (slot / "launch").write_text("a file")
+    assert devrun("--", "sh", "-c", HANG, cwd=tmp_path, env={"XDG_CACHE_HOME": tmp_path / "cache"}).returncode == 124
+
+
 def test_a_latest_link_that_cannot_be_replaced_costs_the_run_folder_nothing(tmp_path):
     (tmp_path / "logs/latest/occupied").mkdir(parents=True)
     result = devrun("--", "true", cwd=tmp_path)

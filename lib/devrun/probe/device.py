@@ -12,6 +12,7 @@ from typing import Any
 from devrun.probe import tensors
 from devrun.probe.target import Target
 from devrun.probe.waits import WAITS
+from devrun.wire import events
 
 import ttnn
 
@@ -54,7 +55,7 @@ class Device:
     def board(self) -> str | None:
         if self.target is not Target.CARD:
             return None
-        if named := os.environ.get("DEVRUN_CARD_TYPE"):
+        if named := os.environ.get(events.BOARD_VARIABLE):
             return named  # the supervisor's name, which the row of a case that hangs will carry too
         kind = self.handle.arch() if self.target.lacks("cluster.get_cluster_type") else ttnn.cluster.get_cluster_type()
         return kind.name.lower()

@@ -64,18 +64,27 @@ def for_target(user: Mapping[str, str], launch: Launch, workspace: Workspace) ->
     }
     for name, value in launch.required.items():
         _assign(environ, name, value)
-    folder = workspace.kept / "launch"
-    import_path = os.pathsep.join(map(str, [*launch.import_path, _lone_package(folder / "path")]))
-    _prepend(environ, "PYTHONPATH", import_path)
-    if launch.python:
-        _prepend(environ, "PATH", str(_launchers(folder / "bin", Path(launch.python), import_path)))
+    try:
+        paths = _search_paths(launch, workspace.launch)
+    except OSError:  # a full or read-only home folder
+        workspace.launch = workspace.scratch / "launch"
+        paths = _search_paths(launch, workspace.launch)
+    for name, first in paths.items():
+        _prepend(environ, name, first)
     return environ
+
+
+def _search_paths(launch: Launch, folder: Path) -> dict[str, str]:
+    paths = {"PYTHONPATH": os.pathsep.join(map(str, [*launch.import_path, _lone_package(folder / "path")]))}
+    if launch.python:
+        paths["PATH"] = str(_launchers(folder / "bin", Path(launch.python), paths["PYTHONPATH"]))
+    return paths
 
 
 def watchdog_defaults(settings: Settings, stall_s: float, workspace: Workspace) -> dict[str, str]:
     defaults = {}
     if stall_s:
-        path = str(workspace.kept / "launch" / "path")
+        path = str(workspace.launch / "path")
         code = f"import sys; sys.path.append({path!r}); from devrun.wire.hook import main; main()"
         hook = [sys.executable, "-I", "-S", "-c", code, f"{_LONGEST_EVIDENCE_S + settings.hold:.0f}"]
         defaults["TT_METAL_OPERATION_TIMEOUT_SECONDS"] = f"{stall_s:g}"
@@ -120,16 +129,17 @@ def _lone_package(folder: Path) -> Path:
     """A folder from which devrun, and nothing else of our environment, can be imported."""
     # Found by pytest as an installed plugin. PYTEST_PLUGINS would break a pytest that has lost our PYTHONPATH.
     plugin = folder / "devrun_watchdog-0.dist-info"
-    plugin.mkdir(parents=True)
-    (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: devrun-watchdog\nVersion: 0\n")
-    (plugin / "entry_points.txt").write_text("[pytest11]\ndevrun = devrun.wire.pytest_plugin\n")
+    plugin.mkdir(parents=True, exist_ok=True)
+    _keep(plugin / "METADATA", "Metadata-Version: 2.1\nName: devrun-watchdog\nVersion: 0\n")
+    _keep(plugin / "entry_points.txt", "[pytest11]\ndevrun = devrun.wire.pytest_plugin\n")
+    (folder / "devrun").unlink(missing_ok=True)
     (folder / "devrun").symlink_to(Path(devrun.__file__).parent)
     return folder
 
 
 def _launchers(folder: Path, python: Path, import_path: str) -> Path:
     """Scripts, not links: a link to a virtual environment's interpreter would leave that environment."""
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     ours = shlex.quote(import_path)
     # The import path is put back for a command such as `env PYTHONPATH=src python ...`.
     start = (
@@ -139,7 +149,15 @@ def _launchers(folder: Path, python: Path, import_path: str) -> Path:
     programs = {"python": "", "python3": ""}
     if python.with_name("pytest").exists():
         programs["pytest"] = " -m pytest"
+    else:
+        (folder / "pytest").unlink(missing_ok=True)
     for name, arguments in programs.items():
-        (folder / name).write_bytes(os.fsencode(f'{start}{arguments} "$@"\n'))
+        _keep(folder / name, f'{start}{arguments} "$@"\n')
         (folder / name).chmod(0o755)
     return folder
+
+
+def _keep(path: Path, text: str) -> None:
+    """The last run's file is mostly right already, and on some disks freeing its block takes milliseconds."""
+    if not (path.exists() and path.read_bytes() == os.fsencode(text)):
+        path.write_bytes(os.fsencode(text))

@@ -147,6 +147,7 @@ class Monitor:
         # Bounded, so that a flood of events cannot keep the loop from its clocks.
         with contextlib.suppress(BlockingIOError):
             for _ in range(1000):
+                # No room for descriptors: a sender waits for the one that it attached to be dropped.
                 message, extras, *_ = self._socket.recvmsg(events.MAX_EVENT_BYTES, socket.CMSG_SPACE(_CREDENTIALS.size))
                 if heard := events.decode(message):
                     # The kernel's word for who sent it: in a PID namespace the sender knows itself by another id.

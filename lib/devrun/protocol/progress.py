@@ -36,6 +36,10 @@ class Progress:
         self._earlier_tests: deque[tuple[float, int, tuple[float, str | None]]] = deque(maxlen=10_000)
         """Each change to those: when, in which process, and what it replaced."""
 
+    @property
+    def board(self) -> str:
+        return "+".join(sorted({card["board"] for card in self._record["cards"] if card["board"]}))
+
     def hear(self, pid: int, event: events.Event, now: float) -> None:
         record = self._record
         match event:
@@ -82,10 +86,10 @@ class Progress:
     def close_open_case(self, status: Status, reason: str) -> None:
         """Add the row that the probe did not live to write."""
         if self._params is not None:
-            record, cards = self._record, self._record["cards"]
+            record = self._record
             row = {"probe": record.get("probe"), "case": record["case"], **self._params, "target": record["target"]}
             row |= {"status": status.value, "checks": {}, "seed": record.get("seed"), "watcher": record.get("watcher")}
-            self._folder.add_rows([row | {"board": cards[0]["board"] if cards else None, "error": reason}])
+            self._folder.add_rows([row | {"board": self.board or None, "error": reason}])
 
     def add_printed(self, rows: list[Row]) -> None:
         # A probe prints the rows that it has already sent.

@@ -73,6 +73,7 @@ class Watch:
         ours = {
             events.SOCKET_VARIABLE: str(address),
             events.ARTIFACTS_VARIABLE: str(self._folder.path / "artifacts"),
+            events.BOARD_VARIABLE: self._progress.board,
             SUPERVISOR_VARIABLE: str(os.getpid()),
         }
         defaults = environment.watchdog_defaults(self._settings, stall_s, workspace)

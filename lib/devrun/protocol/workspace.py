@@ -24,16 +24,10 @@ class Workspace:
         self.descriptors: list[int] = []
         try:
             self.kept = self._take_free_slot(user_cache() / "workspaces" / target)
-            self.empty_folder("launch")
         except (OSError, RuntimeError):  # no home folder, or a full or read-only one
             self.kept = self.scratch
-            self.empty_folder("launch")
-
-    def empty_folder(self, name: str) -> Path:
-        folder = self.kept / name
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        return folder
+        self.launch = self.kept / "launch"
+        """For the few files through which the command finds devrun and its Python."""
 
     def remove_scratch(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)

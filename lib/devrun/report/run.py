@@ -40,7 +40,10 @@ def summary(record: RunRecord, folder: Path | None) -> str:
         ("run folder", kept),
     ]
     if verdict not in (Verdict.PASS, Verdict.UNAVAILABLE, Verdict.INTERRUPTED):
-        details += [("reproduce", record["reproduce"]), ("more", folder and f"{terminal.program()} triage {kept}")]
+        details += [
+            ("reproduce", record["reproduce"]),
+            ("more", f"{terminal.program()} triage {kept}" if folder else None),
+        ]
     indented = (f"  {name:<11}" + text.replace("\n", "\n" + " " * 13) for name, text in details if text)
     closing = [f"{verdict}{where}"] if place else []
     return "\n".join([f"{verdict}{took}: {record['reason']}", *indented, *closing])

@@ -23,6 +23,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 _HIDDEN = "***"
+_commits: dict[Path, str | None] = {}
 
 
 def opening_record(run_id: str, command: Sequence[str], target: str) -> RunRecord:
@@ -46,10 +47,12 @@ def opening_record(run_id: str, command: Sequence[str], target: str) -> RunRecor
 
 
 def commit(loop: Loop) -> str | None:
-    if not in_git_checkout(Path.cwd()):
-        return None
-    returncode, output = capture(loop, ["git", "rev-parse", "--verify", "--quiet", "HEAD"], 5)
-    return output.split()[-1] if returncode == 0 and output else None
+    """Asked once in a process and its forks: for a suite, git would otherwise be a third of the cost of each job."""
+    here = Path.cwd()
+    if here not in _commits and in_git_checkout(here):
+        returncode, output = capture(loop, ["git", "rev-parse", "--verify", "--quiet", "HEAD"], 5)
+        _commits[here] = output.split()[-1] if returncode == 0 and output else None
+    return _commits.get(here)
 
 
 def in_git_checkout(here: Path) -> bool:

@@ -10,14 +10,18 @@ import json
 import os
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 SOCKET_VARIABLE = "DEVRUN_EVENTS"
 ARTIFACTS_VARIABLE = "DEVRUN_ARTIFACTS"
 """A folder, not yet created, inside the run folder, for the tensors and pictures of failing cases."""
+BOARD_VARIABLE = "DEVRUN_CARD_TYPE"
+"""The type of the cards held, so that a probe's rows and the supervisor's name it alike."""
 MAX_EVENT_BYTES = 200_000
 """Just under what Linux lets a datagram hold by default."""
+_HEARD_WITHIN_S = 5
 
 
 class ProbeStarted(NamedTuple):
@@ -70,7 +74,7 @@ class DispatchTimedOut(NamedTuple):
 
 
 class InnerRunWentWrong(NamedTuple):
-    """Sent by a devrun inside a devrun, which leaves marks and resets to the outer one."""
+    """Sent by a devrun or a pytest inside a run, which leave marks and resets to it."""
 
     verdict: str
     reason: str
@@ -99,8 +103,29 @@ def send(event: Event) -> bool:
     if path:
         message = json.dumps([type(event).__name__, os.getpid(), event], default=str).encode()
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, contextlib.suppress(OSError):
+            if isinstance(event, CaseStarted):
+                return _send_and_wait(channel, message, path)
             return channel.sendto(message, path) > 0
     return False
+
+
+def _send_and_wait(channel: socket.socket, message: bytes, path: str) -> bool:
+    """A case may take the host down, so it starts only once that, and the row before it, are on disk."""
+    ours, theirs = socket.socketpair()
+    ours.settimeout(_HEARD_WITHIN_S)
+    try:
+        with ours, theirs:
+            channel.sendto(message, path)
+            # The supervisor drops this descriptor when it gets to it, which is after everything sent earlier.
+            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, theirs.fileno().to_bytes(4, sys.byteorder))
+            channel.sendmsg([b"null"], [rights], 0, path)
+            theirs.close()
+            ours.recv(1)
+        return channel.sendto(b"null", path) > 0
+    except ConnectionError:
+        # So does a supervisor that dies. Its guardian is about to end us, and had better not find us in a kernel.
+        time.sleep(_HEARD_WITHIN_S)
+        return False
 
 
 def decode(message: bytes) -> tuple[int, Event] | None:
