@@ -223,3 +223,10 @@ runpy.run_path({str(PROBE)!r}, run_name="__main__")
 def test_a_layout_that_is_wrong_in_op_and_model_alike_is_caught(tmp_path, target, failed):
     (row,) = run(target, tmp_path, "-c", WRONG_LAYOUT, "--small", "--case", "block_t*", status=1)
     assert checks_that("fail", row) == failed
+
+
+@pytest.mark.dry
+def test_the_example_in_the_docs_runs(tmp_path):
+    example = (ROOT / "docs/conv-weights.md").read_text().split("```python\n")[1].split("```")[0]
+    result = devrun("--target", "dry", "--", "python", "-c", example, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr[-4000:]

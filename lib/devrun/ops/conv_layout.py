@@ -15,6 +15,7 @@ from devrun.ops.formats import TILE, Array, tiles
 
 _CACHED_VALUES = 1 << 15
 """The model transposes this many values at a time, which stay in the processor's cache."""
+_FILTERS_AT_ONCE, _CACHE_LINE = 256, 8
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,15 @@ class WeightLayout:
 def _transpose(filters: Array, slots: Array) -> None:
     """From [out, in, height, width] into [height, width, in, out], which may have room for more."""
     outputs, inputs, height, width = filters.shape
-    across = min(outputs, 128)
-    down = max(_CACHED_VALUES // (across * height * width), 1)
-    for top in range(0, inputs, down):
-        for left in range(0, outputs, across):
-            piece = filters[left : left + across, top : top + down].transpose(2, 3, 1, 0)
-            slots[:, :, top : top + piece.shape[2], left : left + piece.shape[3]] = piece
+    across = min(outputs, _FILTERS_AT_ONCE)
+    down = min(max(_CACHED_VALUES // (across * height * width), 1), inputs)
+    # Filters usually lie a multiple of 4 KB apart, and so compete for one set of the cache. An odd pitch spreads them.
+    length = down * height * width
+    pitch = ((length // _CACHE_LINE + 1) | 1) * _CACHE_LINE
+    stage = np.empty((across, pitch))[:, :length].reshape(-1, down, height, width)
+    for left in range(0, outputs, across):
+        for top in range(0, inputs, down):
+            piece = filters[left : left + across, top : top + down]
+            count, depth = piece.shape[:2]
+            stage[:count, :depth] = piece
+            slots[:, :, top : top + depth, left : left + count] = stage[:count, :depth].transpose(2, 3, 1, 0)
