@@ -23,6 +23,10 @@ RUNTIME_WATCHER_LOG = "generated/watcher/watcher.log"
 """Where the runtime writes it, under TT_METAL_LOGS_PATH."""
 
 
+class NewerSchema(UserError):
+    """Unlike damage, this stops the gate: judging without that file would use the wrong history."""
+
+
 class RunFolder:
     """Writes one run's files. A full disk or a missing permission is reported once, and never raised."""
 
@@ -117,5 +121,5 @@ def read_record(folder: Path) -> RunRecord:
     if not isinstance(schema, int):
         raise UserError(f"{path}: not a devrun record: it has no schema number")
     if schema > SCHEMA:
-        raise UserError(f"{path}: schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
+        raise NewerSchema(f"{path}: schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
     return record
