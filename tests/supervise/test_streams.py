@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+import sys
 
 import psutil
 
@@ -71,6 +72,12 @@ def test_a_signal_after_a_pass_still_ends_a_repeat(tmp_path):
     process.terminate()
     assert finish(process).returncode == 143
     assert len(list((tmp_path / "logs/runs").iterdir())) == 1
+
+
+def test_a_filter_that_outlives_its_script_may_finish(tmp_path):
+    patient = "from devrun.protocol import watch; watch._LEFTOVER_WAIT_S = 99; import devrun.__main__"
+    command = [sys.executable, "-c", patient, "--", "bash", "-c", "exec > >(sleep 0.3; cat); echo last"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "last\n"
 
 
 def test_a_non_blocking_stdout_loses_nothing(tmp_path):

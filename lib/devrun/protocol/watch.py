@@ -36,10 +36,13 @@ from devrun.wire.debugging import SUPERVISOR_VARIABLE
 from devrun.wire.rows import Status
 
 if TYPE_CHECKING:
+    import psutil
+
     from devrun.protocol.evidence import Evidence
     from devrun.triage.findings import Finding
 
 _ABORT_WAIT_S = 3
+_LEFTOVER_WAIT_S = 0.5
 _WATCHER_ROOM_BYTES = 256 << 20
 
 
@@ -189,18 +192,24 @@ class Watch:
             self._examine()
 
     def _notice_leftovers(self) -> None:
-        if self._child.gone:
+        # The `tee` of a script's `exec > >(tee log)` is about to end by itself, and has the last lines.
+        if self._child.gone or self._loop.wait(lambda: not self._leftovers(), _LEFTOVER_WAIT_S):
             return
+        from devrun.supervise import tree
+
+        if left := self._leftovers():
+            named = ", ".join(tree.describe(member.pid) for member in left[:5])
+            self._console.say(f"ending what the command left running ({len(left)}): {named}")
+            if self._lease.holders():
+                self._lease.suspect(Cause(Verdict.CRASH, "a leftover process had the card open"), needs_reset=False)
+
+    def _leftovers(self) -> list[psutil.Process]:
         from devrun.protocol.evidence import is_targets_own
         from devrun.supervise import tree
 
         # One that is already exiting has lost its command line, and with it what would mark it as the target's.
         members = [member for member in self._child.members() if tree.command_line(member)]
-        if left := [member for member in members if not is_targets_own(member, self._launch.own_processes)]:
-            named = ", ".join(tree.describe(member.pid) for member in left[:5])
-            self._console.say(f"ending what the command left running ({len(left)}): {named}")
-            if self._lease.holders():
-                self._lease.suspect(Cause(Verdict.CRASH, "a leftover process had the card open"), needs_reset=False)
+        return [member for member in members if not is_targets_own(member, self._launch.own_processes)]
 
     def _conclude(self, command: Sequence[str]) -> Cause:
         if self._child.interruption:
