@@ -26,7 +26,7 @@ SHARDINGS: dict[str, Any] = {
 DTYPES = ("bfloat8_b", "bfloat16", "float32")
 PARAMETERS = ("sharding", "in", "out", "kernel", "groups", "image", "stride", "source", "dtype")
 SMALL = [
-    ("height", 3, 20, [3, 3], 1, [4, 8], 1, "bfloat16", "bfloat16"),
+    ("height", 3, 21, [3, 3], 1, [4, 8], 1, "bfloat16", "bfloat16"),
     ("height", 4, 6, [2, 3], 2, [4, 7], 1, "float32", "float32"),
     ("block", 40, 34, [1, 2], 1, [8, 7], 1, "float32", "bfloat8_b"),
     ("block_t", 40, 34, [2, 1], 1, [7, 8], 1, "bfloat16", "bfloat16"),

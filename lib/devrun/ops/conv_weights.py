@@ -13,6 +13,9 @@ from devrun.ops.formats import TILE
 
 import ttnn
 
+_NONE = (0, 0)
+"""No padding on either side of a dimension."""
+
 
 class ConvWeights:
     """Prepares for one convolution whose input will have this `sharding` and `input_layout`.
@@ -108,6 +111,9 @@ class ConvWeights:
     def _in_tiles(self, x: ttnn.Tensor, rows: int, logical_rows: int) -> ttnn.Tensor:
         """The matrices of `x` one below the other, each filled up with zeros to `rows` in all."""
         count, columns = x.shape[1], self.layout.columns
+        if x.dtype == ttnn.bfloat16 and x.shape[3] % 2:
+            # Older releases pad a row 4 bytes at a time, and would leave 2 bytes of whatever L1 held.
+            x = ttnn.pad(x, [_NONE, _NONE, _NONE, (0, 1)], 0.0)
         # typecast rounds to bfloat8_b once, where tilize would round twice.
         dtype = x.dtype if self.dtype == ttnn.bfloat8_b else self.dtype
         padded = ttnn.Shape([1, count, rows // count, columns])
@@ -126,9 +132,9 @@ def whole(x: ttnn.Tensor) -> ttnn.Tensor:
 
 def _order_rows(x: ttnn.Tensor, layout: WeightLayout) -> ttnn.Tensor:
     """From rows by channel and tap to a matrix for each shard and kernel row, by kernel column and channel."""
-    conv, none = layout.conv, (0, 0)
+    conv = layout.conv
     if missing := layout.channels - conv.in_channels:
-        x = ttnn.pad(x, [none, none, (0, missing * conv.taps), none], 0.0)
+        x = ttnn.pad(x, [_NONE, _NONE, (0, missing * conv.taps), _NONE], 0.0)
     x = ttnn.permute(ttnn.reshape(x, (layout.shards, -1, conv.taps, conv.out_channels)), (0, 2, 1, 3))
     return ttnn.reshape(x, (1, layout.shards * conv.kernel[0], -1, conv.out_channels))
 
@@ -140,9 +146,8 @@ def _spell_out_groups(x: ttnn.Tensor, groups: int) -> ttnn.Tensor:
     pushes the filters of group g into slot g.
     """
     filters, width = x.shape[2], x.shape[3]
-    none = (0, 0)
-    x = ttnn.pad(ttnn.reshape(x, (1, filters, 1, width)), [none, none, (0, groups - 1), none], 0.0)
-    x = ttnn.pad(ttnn.reshape(x, (1, groups, filters, width)), [none, none, (0, 1), none], 0.0)
+    x = ttnn.pad(ttnn.reshape(x, (1, filters, 1, width)), [_NONE, _NONE, (0, groups - 1), _NONE], 0.0)
+    x = ttnn.pad(ttnn.reshape(x, (1, groups, filters, width)), [_NONE, _NONE, (0, 1), _NONE], 0.0)
     x = ttnn.slice(ttnn.reshape(x, (1, 1, -1, width)), [0, 0, 0, 0], [1, 1, filters * groups, width])
     return ttnn.reshape(x, (1, 1, filters, groups * width))
 
