@@ -119,7 +119,7 @@ def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[S
         # Cases come and go at the desk, and a nightly history holds other probes too.
         present = {case_of(row, night.origin, rules).name for row in night.rows}
         judged = judge(night, history.load_baseline(baseline, night), rules, only=lambda _, case: case in present)  # noqa: B023
-        verdict, detail = judged.verdict, report.render(judged, step.folder, baseline)
+        verdict, detail = judged.verdict, report.render(judged, step.folder, baseline, narrowed=True)
         if verdict is GateVerdict.REGRESSED:
             yield Step("gate", step.target, verdict.value, 1, step.folder, detail)
             continue

@@ -12,7 +12,7 @@ import json, os, sys
 print(" ".join(sys.argv[1:]), "watched" * ("TT_METAL_WATCHER" in os.environ), file=open("calls", "a"))
 if os.environ.get("FAIL_AT") in sys.argv:
     sys.exit(3)
-print(json.dumps({"case": "one", "ms_kernel": float(os.environ.get("MS", 1))}))
+print(json.dumps({"case": os.environ.get("CASE", "one"), "ms_kernel": float(os.environ.get("MS", 1))}))
 """
 
 
@@ -42,6 +42,7 @@ def test_the_first_bad_step_ends_the_climb(host):
 
 
 def test_a_slowdown_fails_the_gate_until_the_printed_command_accepts_it(host):
+    climb(host, CASE="another")
     climb(host)
     assert climb(host) == (0, ["pass"] * 4)
     assert climb(host, MS=2) == (1, ["pass", "pass", "pass", "regressed"])
@@ -50,6 +51,7 @@ def test_a_slowdown_fails_the_gate_until_the_printed_command_accepts_it(host):
     )
     assert host.devrun(*hint.partition("devrun ")[2].partition(" --reason")[0].split(), "--reason", "x").returncode == 0
     assert climb(host, MS=2) == (0, ["pass"] * 4)
+    assert climb(host, MS=2, CASE="another")[0] == 1, "a case that was not run keeps its level"
 
 
 def test_a_named_baseline_with_nothing_to_compare_is_no_pass_and_is_not_written_to(host):

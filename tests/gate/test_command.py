@@ -126,3 +126,34 @@ def test_errors_exit_2_and_name_the_cause(gate, words, paths, message):
     status, text = gate(SLOW, *words, **paths)
     assert status == 2
     assert message in text
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([row(2, ms_grid=1)], ["--case", "a"]),
+        ([row(1.04, ms_grid=1), SAME[1]], ["--threshold", "1", "--ignore", "x"]),
+        ([row(2, ms_grid=1), row(case="b", c=32, eager_equal=False)], []),
+    ],
+)
+def test_the_printed_command_accepts_what_was_shown_and_nothing_else(gate, rows, words):
+    command = shlex.split(gate(rows, *words)[1].splitlines()[-1])
+    assert main(command[command.index("gate") :]) == 0
+    entries = json.loads(Path("history/accepted.json").read_text())["accepted"]
+    assert [(entry["case"], entry.get("metric")) for entry in entries] == [("a", "ms_kernel")]
+
+
+def test_no_command_is_offered_that_would_be_refused(gate):
+    write_run(Path("hung"), *SLOW, verdict="hang")
+    assert "--accept" not in gate([], results="hung")[1]
+
+
+def test_a_number_that_changes_and_is_no_metric_is_named(gate):
+    write_rows(Path("history/3.jsonl"), row(ms_grid=1, latency=1.5), SAME[1])
+    assert "not gated: latency" in gate([row(ms_grid=1, latency=9.5), SAME[1]])[1]
+
+
+def test_a_baseline_run_of_a_newer_devrun_is_refused_and_not_called_damaged(gate):
+    write_run(Path("history/new"), *SAME, schema=99)
+    status, text = gate(SAME)
+    assert (status, "upgrade devrun" in text, "Damaged" in text) == (2, True, False)

@@ -166,3 +166,13 @@ def test_the_unit_of_time_does_not_matter_and_slower_is_never_better(past, tonig
 @given(st.lists(times, max_size=30), times)
 def test_what_was_accepted_passes(past, tonight):
     assert judged(past, tonight, accept(past, tonight)).verdict == "pass"
+
+
+@pytest.mark.parametrize("nights", range(3, 12))
+def test_a_history_of_nothing_but_small_steps_up_is_not_noise(nights):
+    assert found(judged([1.04**night for night in range(nights)], 1.04**nights)) == SLOWER
+
+
+def test_an_error_that_grew_in_steps_is_not_noise():
+    *past, tonight = (row(max_err_kernel=error) for error in (0.02, 0.02, 0.2, 0.2, 0.4, 0.4, 0.4))
+    assert found(judged(past, tonight)) == [("less_accurate", "a", "max_err_kernel")]

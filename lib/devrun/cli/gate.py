@@ -70,7 +70,13 @@ def _gate(args: argparse.Namespace) -> int:
         text = report.render_accepted(entries, args.baseline / accepted.FILE, judgement.damaged)
     else:
         folder = "FOLDER" if args.baseline.is_file() else args.baseline
-        as_json, text = judgement.to_json(), report.render(judgement, args.results, folder)
+        options = [
+            f"--{name.replace('_', '-')}={value}"
+            for name, given in flags.items()
+            for value in (given if isinstance(given, list) else [given])
+        ]
+        as_json = judgement.to_json()
+        text = report.render(judgement, args.results, folder, narrowed=bool(args.probe or args.case), options=options)
     if args.record:
         history.record_night(args.baseline, tonight)
     print(dumps(as_json, indent=1) if args.json else text)

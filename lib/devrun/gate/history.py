@@ -93,6 +93,11 @@ class History:
                 changes[key] = (old, new)
         return changes
 
+    def unknown_numbers(self, case: int) -> list[str]:
+        """Keys that look like measurements, since they differ from the last night's, but have no metric's name."""
+        last = self.table.last_rows.get(case, {})
+        return [key for key, new in self.params(case).items() if isinstance(new, float) and last.get(key, new) != new]
+
     def case_went_bad(self, case: int) -> tuple[Origin | None, Origin | None]:
         """The first of the bad nights that end tonight, if it was before tonight, and the last good night."""
         states = self.states[case]

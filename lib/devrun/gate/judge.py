@@ -67,6 +67,8 @@ def _notes(tonight: Night, history: History, speed_nights: list[float]) -> list[
             f"short history: {young} series with fewer than {levels.NIGHTS_FOR_FULL_CONFIDENCE} nights,"
             " so a false alarm is likelier than it will be"
         )
+    if unknown := sorted({key for case in history.table.tonight_rows for key in history.unknown_numbers(case)}):
+        notes.append(f"not gated: {', '.join(unknown)}, which changed; name metrics with --times, --rates or --errors")
     if others := sorted(map(str, history.table.other_settings)):
         notes.append(f"not compared: the baseline's results from {', '.join(others)}")
     if foreign := sum(not tonight.should_have(*history.cases[case][:2]) for case in history.known_cases):

@@ -48,7 +48,10 @@ def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, thresho
     """`costs` is all history, for the noise. `since_accepted` is any accepted level and the nights after it."""
     noise, nights = _noise(costs, since_accepted)
     if len(young := np.flatnonzero(nights < NIGHTS_FOR_FULL_CONFIDENCE)):
-        noise[young] = _moderated(costs[young], noise[young], _borrowed_noise(np.column_stack([costs, tonight])))
+        with_tonight = np.column_stack([costs, tonight])
+        borrowed = _borrowed_noise(with_tonight)
+        own = _moderated(costs[young], noise[young], borrowed)
+        noise[young] = np.where(_only_worsens(with_tonight[young]), np.minimum(own, borrowed), own)
     short, sigmas = nights < NIGHTS_FOR_NOISE, _sigmas(len(costs), nights)
     # A slowdown of exactly the threshold reads below it on half of all nights, so noise gets a little room there.
     least = np.log1p(threshold) - np.where(short, 0, np.minimum(2 * noise, 0.15 * np.log1p(threshold)))
@@ -71,6 +74,7 @@ def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, thresho
 def error_bounds(costs: Floats, since_accepted: Floats, tolerance: float) -> Bounds:
     """At one seed an error repeats exactly, so its noise is zero unless a script draws new inputs every night."""
     noise, nights = _noise(costs, since_accepted)
+    noise[_only_worsens(costs)] = 0
     level, support = _levels(since_accepted, noise, 0)
     margin = np.maximum(tolerance * level, _sigmas(len(costs), nights) * noise * np.sqrt(1 + 1 / support))
     return Bounds(level, margin, np.zeros(len(costs), bool), nights)
@@ -117,6 +121,15 @@ def _noise(costs: Floats, since_accepted: Floats) -> tuple[Floats, Floats]:
         if values.shape[1] > NIGHTS_FOR_FULL_CONFIDENCE:
             noise[rows] = np.minimum(noise[rows], 2.5 * _spread(values[:, :NIGHTS_FOR_FULL_CONFIDENCE]))
     return noise, nights
+
+
+def _only_worsens(costs: Floats) -> NDArray[np.bool_]:
+    """Noise goes down as often as up. What hardly ever does is a staircase, and its steps excuse nothing."""
+    worsens = np.zeros(len(costs), bool)
+    for rows, values in _by_length(costs, last=_NOISE_NIGHTS):
+        if values.shape[1] >= LASTING:
+            worsens[rows] = (np.diff(values) < 0).mean(axis=1) < 1 / 8
+    return worsens
 
 
 def _spread(values: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -34,8 +35,15 @@ def describe(finding: Finding) -> str:
     return line
 
 
-def render(judgement: Judgement, results: object = "RESULTS", baseline: object = "FOLDER") -> str:
-    """The paths go into the command that accepts a change."""
+def render(
+    judgement: Judgement,
+    results: object = "RESULTS",
+    baseline: object = "FOLDER",
+    *,
+    narrowed: bool = False,
+    options: Sequence[str] = (),
+) -> str:
+    """The rest is for the command that accepts a change: whether only some cases were judged, and by which rules."""
     tonight = judgement.nights[-1]
     findings = [f"{finding.kind.value:<14} {describe(finding)}" for finding in judgement.findings]
     lines = [
@@ -48,10 +56,23 @@ def render(judgement: Judgement, results: object = "RESULTS", baseline: object =
         *_not_gated(judgement.not_gated),
         *(f"Note: {note}" for note in judgement.notes),
     ]
-    if any(not finding.kind.is_failure for finding in judgement.findings):
-        command = shlex.join(["gate", str(results), "--baseline", str(baseline), "--accept", "--reason", "TEXT"])
-        lines.append(f"If that is intended: {terminal.program()} {command}")
+    if (picks := _acceptable(judgement.findings, narrowed)) is not None:
+        command = ["gate", str(results), "--baseline", str(baseline), *options, *picks, "--accept", "--reason", "TEXT"]
+        lines.append(f"If that is intended: {terminal.program()} {shlex.join(command)}")
     return _text(lines)
+
+
+def _acceptable(findings: Sequence[Finding], narrowed: bool) -> list[str] | None:
+    """The flags that pick what can be accepted, and nothing that was not shown. None if nothing can."""
+    failed = {finding.case for finding in findings if finding.kind.is_failure}
+    chosen = [finding for finding in findings if finding.case not in failed]
+    if None in failed or not chosen:
+        return None
+    if not (narrowed or failed):
+        return []
+    names = {"--probe": [finding.probe for finding in chosen], "--case": [finding.case for finding in chosen]}
+    flags = (f"{flag}={glob.escape(name or '')}" for flag, listed in names.items() if all(listed) for name in listed)
+    return list(dict.fromkeys(flags))
 
 
 def render_accepted(entries: Sequence[Acceptance], where: object, damaged: Sequence[str]) -> str:

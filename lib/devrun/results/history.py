@@ -12,11 +12,11 @@ from urllib.parse import quote
 
 from devrun.errors import UserError
 from devrun.results import accepted, folder
+from devrun.results.folder import NewerSchema
 from devrun.results.rows import (
     NIGHT_KEY,
     NIGHT_SCHEMA,
     Damage,
-    NewerSchema,
     Night,
     Origin,
     is_run_folder,

@@ -16,16 +16,13 @@ import orjson
 from devrun import terminal
 from devrun.errors import UserError
 from devrun.results import folder
+from devrun.results.folder import NewerSchema
 from devrun.results.record import Verdict
 from devrun.wire.rows import Row
 
 NIGHT_SCHEMA = 1
 NIGHT_KEY = "devrun_night"
 """The only key of a recorded night's first line. It holds the `schema` and the Origin."""
-
-
-class NewerSchema(UserError):
-    """Unlike damage, this stops the gate: judging without that file would use the wrong history."""
 
 
 class Origin(NamedTuple):
@@ -116,10 +113,10 @@ def read_night(path: Path) -> Night:
         return _read_file(path)
     if not is_run_folder(path):
         raise UserError(f"{path} is not a run folder: it holds neither {folder.RECORD} nor {folder.ROWS}")
+    record = folder.read_record(path) if (path / folder.RECORD).exists() else None  # first: it may be a newer format
     night = _read_file(path / folder.ROWS)._replace(path=path)
-    if not (path / folder.RECORD).exists():
+    if record is None:
         return night._replace(origin=night.origin._replace(name=path.resolve().name))
-    record = folder.read_record(path)
     probe = str(record["probe"]) if record.get("probe") else None
     planned = [(probe, str(case)) for case in _list(record.get("planned"))]
     probes = frozenset({probe, *(str(row.get("probe") or "") for row in night.rows)}) if probe else None
