@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from devrun.cli.main import main
 from devrun.triage.findings import Finding, Kind
 from devrun.triage.logs import read_text
 from devrun.triage.runs import triage
@@ -112,7 +113,7 @@ def test_the_default_is_the_last_run(tmp_path):
     assert "verdict    fail" in result.stdout
     assert "1. dram_overflow" in result.stdout
     assert "reproduce  " in result.stdout
-    assert devrun("triage", "logs", cwd=tmp_path).stdout.partition("\n")[2] == result.stdout.partition("\n")[2]
+    assert devrun("triage", "logs", cwd=tmp_path).stdout.splitlines()[1:-1] == result.stdout.splitlines()[1:-1]
 
 
 def test_a_healthy_log_says_so(tmp_path):
@@ -128,3 +129,10 @@ def test_unreadable_input_is_one_clear_line(arguments, words, tmp_path):
     result = devrun("triage", *arguments, cwd=tmp_path)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (125, "", 1)
     assert words in result.stderr
+
+
+@pytest.mark.parametrize(("verdict", "offered"), [("hang", True), ("fail", True), ("pass", False)])
+def test_triage_of_a_bad_run_ends_with_the_command_for_a_bug_report(run, tmp_path, capsys, verdict, offered):
+    run(verdict)
+    main(["triage", str(tmp_path)])
+    assert capsys.readouterr().out.endswith(f"devrun report {tmp_path} --issue\n") == offered

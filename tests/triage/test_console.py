@@ -1,3 +1,4 @@
+import textwrap
 import tracemalloc
 from itertools import pairwise
 
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devrun.triage.console import ConsoleScanner, Sign, SignKind, rules
+from devrun.triage.logs import read_text
 from support.watcher_text import BAD_READ, CONTEXT, CORE, NOC_FAULT, START, TIMEOUT, logged, where
 
 READ_FAULT = ("noc", 1, (3, 2), "ncrisc", "NARW", "ops/shift/reader.cpp")
@@ -328,3 +330,19 @@ def test_floods_and_endless_lines_take_flat_memory_and_hide_no_fault():
 
 def test_the_anchors_fit_the_fast_search():
     assert sum(len(rule.anchors) for rule in rules()) <= 64
+
+
+@pytest.mark.parametrize("width", [100, 120, 160])
+def test_a_wrapped_noc_fault_keeps_its_reason(width):
+    transfer = "read 64 bytes to local L1[0x01a000] from DRAM core w/ virtual coords 0-11 DRAM[addr=0x00001004]"
+    line = f"{CORE}: NCRISC using noc0 tried to unicast {transfer} (NOC transaction overflows a circular buffer)."
+    assert read_text(textwrap.fill(line, width)) == read_text(line) != []
+
+
+def test_a_wait_that_the_watcher_aborted_advises_a_reset():
+    (finding,) = read_text("RuntimeError: Device 2: Aborting wait due to watcher error: unknown")
+    assert (finding.device, finding.reset) == (2, True)
+
+
+def test_the_reset_code_of_tput_changes_nothing():
+    assert read_text(NOC_FAULT.replace("NCRISC", "\x1b[1mNCRISC\x1b(B\x1b[m")) == read_text(NOC_FAULT)

@@ -215,3 +215,25 @@ def test_a_file_that_would_read_as_healthy_by_mistake_is_refused(content, cause,
     (tmp_path / "a.log").write_bytes(content)
     with pytest.raises(UserError, match=f"a.log is {cause}"):
         read_logs([tmp_path / "a.log"])
+
+
+LINE = "Device 0 worker core(x= 2,y= 1) virtual(x=20,y=19): CWFW,W,W,W,W  rmsg:{}0G|Bnt smsg:DDDD k_ids:{}"
+DISPATCH = "/opt/ttnn/tt_metal/impl/dispatch/kernels/cq_dispatch.cpp"
+
+
+@pytest.mark.parametrize("name", ['my ops/w.cpp"}', "my ops/w.cpp (watcher.cpp:12)", "`my ops/w.cpp`"])
+def test_what_a_logger_puts_around_a_path_is_no_part_of_it(name):
+    (finding,) = read_text(f"{LINE.format('D', '5|0|0')}\nk_id[5]: {name}\n")
+    assert finding.kernel == "my ops/w.cpp"
+
+
+def test_a_path_cut_anywhere_neither_hides_a_hang_nor_accuses_a_dispatch_kernel():
+    user, service = LINE.format("D", "5|0|0"), LINE.format("H", "5|0|0").replace("CWFW", "UAPW")
+    for end in range(1, len(DISPATCH)):
+        assert found(f"{service}\nk_id[5]: {DISPATCH[:end]}") == []
+        assert len(found(f"{user}\nk_id[5]: {'tt_metal/kernels/dataflow/writer.cpp'[:end]}")) == 1
+
+
+def test_a_kernel_id_that_was_cut_does_not_name_another_kernel():
+    (finding,) = read_text(f"k_id[1]: {DISPATCH}\n{LINE.format('D', '1')}")
+    assert (finding.waypoint, finding.kernel) == ("CWFW", None)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from devrun.terminal import plain
+from devrun.results.record import Verdict
+from devrun.terminal import plain, program
 from devrun.triage.findings import Finding, reset_advised
 
 _MAX_SIDE = 32
 _MAX_GRIDS = 4
 _INDENT = "   "
+_REPORTABLE = (Verdict.FAIL, Verdict.CRASH, Verdict.FAULT, Verdict.HANG, Verdict.TIMEOUT)
 
 
 class CoreGrid(NamedTuple):
@@ -75,11 +78,16 @@ def render(findings: Sequence[Finding], *, width: int = 100, colour: bool = Fals
 def render_triage(
     findings: Sequence[Finding], runs: Sequence[tuple[Path, Mapping[str, Any]]], *, width: int, colour: bool
 ) -> str:
-    """All that `devrun triage` prints: the runs that it read, the findings, and whether to reset."""
+    """All that `devrun triage` prints: the runs that it read, the findings, and what to run next."""
     blocks = [_run(path, record, width) for path, record in runs]
     blocks.append(render(findings, width=width, colour=colour) or "No finding: nothing here shows a known failure.")
     if reset_advised(findings) and not runs:  # after a run, the card's state is in the run's own lines
-        blocks.append(wrap("Reset the card before its next use, unless that has been done: devrun reset", width))
+        blocks.append(wrap(f"Reset the card before its next use, unless that has been done: {program()} reset", width))
+    blocks += [
+        f"For a bug report: {program()} report {plain(shlex.quote(str(path)))} --issue"
+        for path, record in runs
+        if record.get("verdict") in _REPORTABLE
+    ]
     return "\n\n".join(blocks)
 
 

@@ -19,7 +19,8 @@ _RECORD = (
     # Since 0.81 the ids have a line of their own, which a paste gives the same prefix as every other line.
     r"(?:(?:[^\n]{0,400}?|[^\n]{0,400}\n{1,2}(?:(?!rmsg:)[^\n]){0,200}?)k_ids?:(?P<ids>[\d| ]{1,60}))?"
 )
-_KERNEL_NAME = r"k_id\[ {0,4}(\d{1,9})\]: {1,4}([^\n]{1,1000})"
+# A logger or a paste may put quotes around the path, and more after it.
+_KERNEL_NAME = r"k_id\[ {0,4}(\d{1,9})\]: {1,4}`?([^\n]{1,1000}?\.c(?:pp|c)(?![\w./-])|[^\n\"`]{1,1000})"
 
 
 class Record(NamedTuple):
@@ -82,13 +83,15 @@ class Dump:
         """The path of each processor's kernel, in the order of the waypoints."""
         if record.ids not in self._kernels:
             ids = [int(part.split()[0]) if part.strip() else 0 for part in record.ids.split("|")]
+            if record.is_worker and len(ids) not in (3, 5):
+                ids[-1] = 0  # The line was cut, perhaps within this number.
             ids += [ids[2]] * 2 if len(ids) == 3 else [0] * (5 - len(ids))
             self._kernels[record.ids] = tuple(self.names.get(number) if number else None for number in ids)
         return self._kernels[record.ids]
 
     def is_service(self, record: Record) -> bool:
         if record.ids not in self._service:
-            paths = [path for path in self.kernels(record) if path]
+            paths = [path for path in self.kernels(record) if path and not text.may_be_cut(path)]
             self._service[record.ids] = all(map(text.is_service_kernel, paths)) if paths else None
         by_path = self._service[record.ids]
         if by_path is not None:

@@ -70,6 +70,9 @@ def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str, context: 
 
 def _noc(message: Message) -> Finding:
     what = text.quote(message.match["what"])
+    # Mail and issue trackers wrap this long line.
+    rejoined = re.match(_WHOLE_TRANSFER, " ".join(map(str.strip, [what, *message.after[:3]])))
+    what = rejoined[0] if rejoined and not re.search(_NEXT_FAULT, rejoined[0]) else what
     reason = what.partition("]")[2]  # before the first address, "multicast" is the operation and not the fault
     return _on_core(Kind.NOC, message.match, what, _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT), message.after)
 
@@ -116,6 +119,7 @@ def _stopped(kind: Kind, cause: str, advice: str) -> Finding:
 
 _CUT = "The lines that name the core are missing: look for them in the console output, not in watcher.log."
 OLD_TRANSFER = rf"noc\d:(?P<risc>{text.RISC})(?P<transfer>\{{[^}}]{{0,100}}\}})"
+_WHOLE_TRANSFER = r"using noc\d tried to [^|]{1,250}?\[addr=\w{1,20}\] \([^()|]{1,120}\)"
 _CONTEXT_LINES = 24
 _NEXT_FAULT = r"Watcher (?:detected NOC|stopped)| using noc\d |tripped an assert|Current kernel: "
 _COORDINATE = r"(?P<core>\(x= ?\d{1,3},y= ?\d{1,3}\)|\d{1,3}-\d{1,3})"
@@ -174,6 +178,12 @@ RULES = (
                 "Look for a write through a null or uninitialised pointer in the kernels that ran last.",
             )
         ),
+        SignKind.DEVICE_STOPPED,
+    ),
+    Rule(
+        (b"due to watcher error",),
+        r"Device \d{1,4}: Aborting wait due to watcher error.*",
+        says(_stopped(Kind.OTHER, "it found a fault", "Read the watcher's own message, earlier in the output.")),
         SignKind.DEVICE_STOPPED,
     ),
     Rule(

@@ -20,8 +20,11 @@ WORKER_RISCS = ("brisc", "ncrisc", "trisc0", "trisc1", "trisc2")
 RISC = r"(?i:(?:\b|(?<=\\n))(?:[a-z_]{0,20}erisc\d?|brisc|ncrisc|trisc[0-2s]?|drisc\d?))"
 
 # Web pages, JUnit files and pagers spell the escape character out, or drop it.
-_COLOUR = r"\x1b\[[0-9;?]{0,30}[A-Za-z]|(?:\u241b|\ufffd|\^\[|#x1B|\\x1b|\\033|\\u001b)?\[\d[0-9;]{0,30}m"
+_COLOUR = r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\(B|(?:\u241b|\ufffd|\^\[|#x1B|\\x1b|\\033|\\u001b)?\[\d[0-9;]{0,30}m"
 _MAX_QUOTE = 400
+_SERVICE_FOLDERS = ("tt_metal/impl/dispatch/kernels/", "tt_metal/fabric/impl/kernels/", "/edm_fabric/")
+_INLINE_KERNEL = "Kernel_Source_Code"
+"""What the runtime calls a kernel that it was given as a string."""
 
 
 def plain(data: bytes) -> str:
@@ -63,6 +66,9 @@ def risc_name(word: str) -> str | None:
 
 def is_service_kernel(path: str) -> bool:
     """Dispatch and fabric kernels run for as long as the device is open."""
-    folders = ("tt_metal/impl/dispatch/kernels/", "tt_metal/fabric/impl/kernels/", "/edm_fabric/")
-    # A line may be cut off within the folder's name.
-    return any(folder in path or folder.startswith(path) for folder in folders)
+    return any(folder in path for folder in _SERVICE_FOLDERS)
+
+
+def may_be_cut(path: str) -> bool:
+    """Whether a line may have ended before the path could show what kind of kernel it is."""
+    return "." not in path.rpartition("/")[2] and path != _INLINE_KERNEL and not is_service_kernel(path)
