@@ -16,7 +16,7 @@ from devrun.emu.device import (
     release_trace,
     synchronize_device,
 )
-from devrun.emu.elementwise import add, maximum, multiply, subtract, typecast
+from devrun.emu.elementwise import abs, add, maximum, minimum, multiply, neg, relu, subtract, typecast
 from devrun.emu.gather import embedding, grid_sample
 from devrun.emu.matmul import (
     MathFidelity,
@@ -62,6 +62,7 @@ from devrun.emu.transfer import (
     from_torch,
     full,
     is_tensor_storage_on_device,
+    ones,
     to_device,
     to_torch,
     zeros,
@@ -77,6 +78,12 @@ bfloat8_b = DataType.BFLOAT8_B
 float32 = DataType.FLOAT32
 int32 = DataType.INT32
 uint32 = DataType.UINT32
+mul = multiply
+sub = subtract
+
+# As in ttnn, the operators are given to the class once the operations exist.
+for _name, _operation in {"add": add, "sub": subtract, "mul": multiply, "matmul": matmul}.items():
+    setattr(Tensor, f"__{_name}__", _operation)
 
 
 def __getattr__(name: str) -> object:

@@ -21,6 +21,8 @@ def _binary(name: str, function: Callable[[torch.Tensor, torch.Tensor], torch.Te
         memory_config: MemoryConfig | None = None,
         output_tensor: Tensor | None = None,
     ) -> Tensor:
+        if not isinstance(input_tensor_a, Tensor):
+            raise NotModelledError(f"ttnn.{name} with a {type(input_tensor_a).__name__} as its first operand")
         inputs = [input_tensor_a]
         scalars = []
         if isinstance(input_tensor_b, Tensor):
@@ -50,6 +52,25 @@ add = _binary("add", torch.add)
 subtract = _binary("subtract", torch.sub)
 multiply = _binary("multiply", torch.mul)
 maximum = _binary("maximum", torch.maximum)
+minimum = _binary("minimum", torch.minimum)
+
+
+def _unary(name: str, function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., Tensor]:
+    """Only those that are exact: the device approximates the others, each in its own way."""
+
+    def operation(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+        if not input_tensor.spec.tiled or input_tensor.dtype is not DataType.BFLOAT16:
+            raise NotModelledError(f"ttnn.{name} of anything but bfloat16 tiles")
+        spec = input_tensor.spec.but(memory_config=memory_config)
+        return launch("Unary", [input_tensor], spec, lambda out, values: out.copy_(function(values)), attributes=name)
+
+    operation.__name__ = name
+    return modelled(operation)
+
+
+abs = _unary("abs", torch.abs)
+neg = _unary("neg", torch.neg)
+relu = _unary("relu", torch.relu)
 
 
 def _break_ties(out: torch.Tensor, values: torch.Tensor) -> None:

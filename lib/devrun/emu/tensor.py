@@ -20,6 +20,8 @@ class Tensor(Strict):
     """Bytes on the host or a buffer on the device, read according to a `Spec`."""
 
     def __init__(self, spec: Spec, data: torch.Tensor | Buffer, device: MeshDevice | None = None) -> None:
+        if not isinstance(spec, Spec):
+            raise NotModelledError("the constructor of ttnn.Tensor (it has ttnn.from_torch)")
         self.spec = spec
         self._data: torch.Tensor | Buffer | None = data
         self._device = device
@@ -74,10 +76,17 @@ class Tensor(Strict):
     def __repr__(self) -> str:
         return f"ttnn.Tensor(shape={self.shape}, dtype={self.dtype}, layout={self.layout})"
 
-    def _operator(self, other: object) -> NoReturn:
-        raise NotModelledError("operators and indexing on a tensor (it has ttnn.add, ttnn.slice and the like)")
+    def _operator(self, *others: object) -> NoReturn:
+        raise NotModelledError("indexing, or operators other than + - * @ with a tensor on the left")
 
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = __getitem__ = _operator
+    __radd__ = __rsub__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __neg__ = __getitem__ = _operator
+    __lt__ = __le__ = __gt__ = __ge__ = _operator
+
+    def __eq__(self, other: object) -> bool:
+        """In ttnn this is an operation on the values, so Python's answer by identity would be a wrong one."""
+        return other is self or self._operator()
+
+    __hash__ = object.__hash__
 
     def _buffer(self) -> Buffer:
         require(self._device, "The tensor must be on the device, but it is on the host")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -117,15 +118,12 @@ def full(
     )
 
 
-@modelled
-def zeros(
-    shape: Sequence[int],
-    dtype: DataType | None = None,
-    layout: Layout | None = None,
-    device: MeshDevice | None = None,
-    memory_config: MemoryConfig | None = None,
-) -> Tensor:
-    return full(shape, 0, dtype, layout, device, memory_config)
+def zeros(shape: Sequence[int], *args: Any, **options: Any) -> Tensor:
+    return full(shape, 0, *args, **options)
+
+
+def ones(shape: Sequence[int], *args: Any, **options: Any) -> Tensor:
+    return full(shape, 1, *args, **options)
 
 
 @modelled

@@ -52,6 +52,22 @@ def test_maximum_is_exact(put, randn, holds, dtype):
     holds(ttnn.maximum(put(a), put(b)), torch.maximum(a, b))
 
 
+def test_signs_and_minima_are_exact(put, randn, holds):
+    a, b = randn(32, 20), randn(32, 20)
+    holds(ttnn.abs(put(a)), a.abs())
+    holds(ttnn.neg(put(a)), -a)
+    holds(ttnn.relu(put(a)), a.relu())
+    holds(ttnn.minimum(put(a), put(b)), torch.minimum(a, b))
+
+
+def test_short_names_and_operators(device, put, holds):
+    values = (torch.arange(1024.0) % 3).view(32, 32).bfloat16()
+    x, one = put(values), ttnn.ones((32, 32), layout=ttnn.TILE_LAYOUT, device=device)
+    holds(ttnn.sub(ttnn.mul(x, x), one), values * values - 1)
+    holds((x + one) * x - one, (values + 1) * values - 1)
+    holds(x @ one, values @ torch.ones_like(values))
+
+
 def test_int32_sums_are_exact(put, holds):
     values = torch.arange(1024, dtype=torch.int32).view(32, 32) * 100_003 - 7
     holds(ttnn.add(put(values), put(values.T.contiguous())), values + values.T)
