@@ -137,8 +137,13 @@ def test_after_a_wrong_shape_nothing_else_is_called_passed(run_probe):
 
 def test_a_bound_that_zeros_would_pass_is_no_pass(run_probe):
     result = run_probe(replace(WRONG, bound=100))
-    assert result.checks["bound"] == result.checks["second_input"] == "skipped"
+    assert (result.status, result.checks["bound"], result.checks["second_input"]) == (1, "fail", "skipped")
     assert "zeros would be within it" in result.err
+
+
+def test_one_set_of_inputs_that_the_bound_can_judge_is_enough(run_probe):
+    result = run_probe(replace(COPY, bound=lambda x: 0 if (x < 0).all() else 100))
+    assert (result.status, result.checks["bound"], result.checks["second_input"]) == (0, "skipped", "pass")
 
 
 def test_inputs_that_cannot_show_a_stale_address_are_no_pass(run_probe):
@@ -376,3 +381,35 @@ def test_the_error_map_of_any_shape_is_of_a_size_to_look_at_and_hides_no_element
     picture = colours(error_map(actual, np.zeros(shape), np.zeros(()), 0))
     assert max(picture.shape) < 2000
     assert "6a1b9a" in picture
+
+
+@pytest.mark.parametrize(
+    ("declare", "words"),
+    [
+        (lambda: Check(bool, needs="values"), r"needs=\['values'\]"),
+        (lambda: Check(bool, needs=["value"]), "did you mean 'values'"),
+        (lambda: Baseline(copy, needs=["Trace"]), "did you mean 'trace'"),
+        (lambda: replace(COPY, inputs=[(32, 32)]), "Input"),
+        (lambda: replace(COPY, inputs=Input((32, 32))), "list"),
+        (lambda: replace(COPY, checks={"mine": bool}), "Check"),
+        (lambda: replace(COPY, baselines={"old": copy}), "Baseline"),
+    ],
+)
+def test_a_mistaken_declaration_is_named_and_never_skipped(declare, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        declare()
+
+
+def test_a_torch_dtype_for_an_input_is_named(run_probe):
+    assert "ttnn.bfloat16" in run_probe(replace(COPY, inputs=[Input((32, 32), torch.bfloat16)])).row["error"]
+
+
+def test_an_equality_that_the_probe_records_as_false_fails_the_case(run_probe):
+    result = run_probe(replace(COPY, metrics={"paths_equal": np.False_}))
+    assert (result.status, result.row["paths_equal"]) == (1, False)
+
+
+def test_every_name_can_be_imported_at_once():
+    names = {}
+    exec("from devrun.probe import *", names)
+    assert {"Probe", "Trial", "Input", "compare"} <= set(names)

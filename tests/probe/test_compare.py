@@ -173,3 +173,13 @@ def test_agrees_with_numpy_however_the_pieces_fall(data, shape, rtol, atol_is_ar
     assert whole.ok == (not wrong.any() and not np.isnan(expected).all())
     assert whole.text.splitlines()[:3] == cut.text.splitlines()[:3]
     assert count_unequal(actual, expected) == (~np.isclose(actual, expected, 0, 0, equal_nan=True)).sum()
+
+
+def test_rtol_is_one_number_of_any_type():
+    assert compare([2.0], [3.0], rtol=torch.tensor(0.5)).ok
+    with pytest.raises(ValueError, match="as atol"):
+        compare([1.0, 2.0], [1.0, 3.0], rtol=np.array([0, 0.5]))
+
+
+def test_8_bit_floats_are_compared():
+    assert compare(torch.tensor([1.0, 2.0]).to(torch.float8_e4m3fn), [1, 3]).wrong == 1

@@ -40,6 +40,7 @@ _EXPORTS = {
     "pieces": ["Array"],
     "tensors": ["read"],
 }
+__all__ = [name for names in _EXPORTS.values() for name in names]
 
 offer_emulation()
 
@@ -52,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [name for names in _EXPORTS.values() for name in names]
+    return __all__

@@ -6,6 +6,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from devrun.probe import timing
 from devrun.probe.artifacts import ArtifactStore
 from devrun.probe.checks import CHECKS, VALUE_CHECKS, Examination
@@ -118,6 +120,9 @@ class CaseRun:
             answer = check.run(outcome)
             self._device.synchronize()
             self._card.judge(name, _problem(answer))
+        for name, value in outcome.row.items():
+            if name.endswith("_equal") and isinstance(value, (bool, np.bool_)) and not value:
+                self._card.judge(name, "the probe set it to false")  # as the gate would read it
 
     def _time(self, baselines: dict[str, Baseline]) -> None:
         if reason := self._lacks("time", "trace") or ("a wrong kernel is not timed" if self._card.failed else None):

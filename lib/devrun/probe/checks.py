@@ -19,7 +19,7 @@ from devrun.probe.comparison import Comparison, compare, count_unequal
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
-from devrun.probe.pieces import Array
+from devrun.probe.pieces import Array, same_bits
 from devrun.probe.poison import Poison, which_output
 from devrun.probe.scorecard import Scorecard
 
@@ -27,6 +27,7 @@ MODEL_STEP = "host model"
 # Causes come before their symptoms: a kernel that damages its input also fails most of the later ones.
 CHECKS = ("shape", "inputs_unchanged", "all_written", "bound", "eager_equal", "second_input", "no_leak", "trace_equal")
 VALUE_CHECKS = tuple(check for check in CHECKS if check not in ("shape", "no_leak"))
+_TOO_WIDE = "the bound is wider than the values themselves: zeros would be within it"
 
 
 class Examination:
@@ -95,11 +96,14 @@ class Examination:
         self._card.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._second.values)
         comparisons = expected.compare(self._second_results)
-        if all(comparisons) and all(map(_same_bits, self._second_results, self.results)):
+        if all(comparisons) and all(map(same_bits, self._second_results, self.results)):
             self._card.skip(["second_input"], "both sets of inputs have the same result, so a stale one would not show")
-            return
-        cause = "" if all(comparisons) else self._second_cause()
-        self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
+        else:
+            cause = "" if all(comparisons) else self._second_cause()
+            self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
+        # One set may cancel to less than a worst-case bound. If both do, no value of this case has been judged.
+        if self._card.skipped("bound") and self._card.skipped("second_input"):
+            self._card.judge("bound", f"{_TOO_WIDE}; tighten it, or give inputs whose results are larger")
 
     def trace(self, loop: int) -> None:
         """Captured on the tensors of the last call, as a model does, so an op that remembers that call is found out.
@@ -172,7 +176,7 @@ class Examination:
         for inputs in (self._first, self._second):
             for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
                 now = tensors.fetch(tensor)
-                if values.size and count_unequal(now, values):
+                if not same_bits(now, tensors.fetch(inputs.host[position])) and count_unequal(now, values):
                     self._device.overwrite(tensor, inputs.host[position])
                     cause = "the kernel wrote to input {}"
                     if count_unequal(tensors.fetch(tensor), values):
@@ -184,7 +188,7 @@ class Examination:
         if self._card.failed:
             return ""
         cure = "a cached program has probably kept the buffer's address"
-        if all(map(_same_bits, self._second_results, self.results)):
+        if all(map(same_bits, self._second_results, self.results)):
             return f"the result is that of the first inputs: {cure}\n"
         for position in range(len(self._first.values) if len(self._first.values) > 1 else 0):
             mixed = list(self._second.values)
@@ -205,7 +209,7 @@ class Examination:
             problem = self._difference(results, eager, inputs)
             if problem and (unwritten := self._poison.remains(outputs, results, inputs)):
                 problem = f"the replay did not write its output: {unwritten}"
-            elif problem and new_input and all(map(_same_bits, results, self._second_results)):
+            elif problem and new_input and all(map(same_bits, results, self._second_results)):
                 problem = "the result is that of the old input: the trace has baked its input in"
             self._card.judge("trace_equal", problem and f"call {number} of {name} differs from eager: {problem}")
 
@@ -219,7 +223,7 @@ class Examination:
         preface: str = "",
     ) -> None:
         if expected.would_pass_zeros():
-            self._card.skip([check], "the bound is wider than the values themselves: zeros would be within it")
+            self._card.skip([check], _TOO_WIDE)
         else:
             self._card.judge(check, None)
         for position, comparison in enumerate(comparisons):
@@ -235,13 +239,9 @@ class Examination:
 
     def _difference(self, results: Sequence[Array], earlier: Sequence[Array], inputs: InputSet) -> str | None:
         for position, (got, wanted) in enumerate(zip(results, earlier, strict=True)):
-            if not _same_bits(got, wanted):
+            if not same_bits(got, wanted):
                 self.exhibit = self.exhibit or Exhibit(got, wanted, np.zeros(()), 0, inputs.values)
                 comparison = compare(got, wanted)
                 words = "the sign of a zero, or the bits of a NaN" if comparison else comparison
                 return f"{which_output(position, results)}{words}"
         return None
-
-
-def _same_bits(one: Array, other: Array) -> bool:
-    return one.dtype == other.dtype and np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))

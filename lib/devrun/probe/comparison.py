@@ -48,6 +48,9 @@ def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Co
         return Comparison(False, f"the shape is {got.data.shape}, expected {shape}")
     if size == 0:
         return Comparison(False, f"nothing to compare: the shape {shape} has no elements")
+    if as_array(rtol).ndim:
+        raise ValueError("rtol is one number; give a bound for each element as atol")
+    rtol = float(rtol)
     allowed = _checked_tolerance(rtol, atol, shape)
 
     diagnosis: Diagnosis | None = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import difflib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,7 @@ from devrun.wire.rows import Row
 Case = dict[str, Any]
 """A case's parameters. They go into its row and its name, except those whose key starts with `_`."""
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
+_ABILITIES = ("values", "trace", "time", "footprint")
 
 
 def normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -35,6 +37,21 @@ def negative(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
 def integers(low: int, high: int) -> Draw:
     """Whole numbers from `low` up to, and not including, `high`."""
     return lambda rng, shape: rng.integers(low, high, shape)
+
+
+def _check_needs(needs: Sequence[str]) -> None:
+    """A need that no target meets would skip its check everywhere, and the case would still pass."""
+    if isinstance(needs, str):
+        raise TypeError(f"needs is a list of names: write needs=[{needs!r}]")
+    for need in needs:
+        nearest = difflib.get_close_matches(need.lower(), _ABILITIES, n=1, cutoff=0.8)
+        if nearest and need != nearest[0]:
+            raise ValueError(f"needs names {need!r}; did you mean {nearest[0]!r}?")
+
+
+def _check_all(name: str, items: Any, kind: type) -> None:
+    if not isinstance(items, Iterable) or not all(isinstance(item, kind) for item in items):
+        raise TypeError(f"each of a Trial's {name} is made with {kind.__name__}(...), and they come in a list or dict")
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,9 @@ class Baseline:
     must_equal: bool = False
     """Add the check `<name>_equal`: the kernel's result equals this one, bit for bit."""
 
+    def __post_init__(self) -> None:
+        _check_needs(self.needs)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -89,6 +109,9 @@ class Check:
     """Passes by returning True or a comparison that is `ok`. A string is the reason for failing."""
     needs: Sequence[str] = ("values",)
     """Names in ttnn, or the abilities `values`, `trace` and `footprint`. Where one is missing, it is skipped."""
+
+    def __post_init__(self) -> None:
+        _check_needs(self.needs)
 
 
 @dataclass(frozen=True)
@@ -115,3 +138,8 @@ class Trial:
     """Calls made just before the timing."""
     release: Callable[[], object] | None = None
     """Frees what the set-up put on the device."""
+
+    def __post_init__(self) -> None:
+        _check_all("inputs", self.inputs, Input)
+        _check_all("baselines", self.baselines.values(), Baseline)
+        _check_all("checks", self.checks.values(), Check)

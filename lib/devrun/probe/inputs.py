@@ -38,6 +38,8 @@ def draw(device: Device, inputs: Sequence[Input], seed: int, case: str, *, secon
     for position, declared in enumerate(inputs):
         values = _values(declared, np.random.default_rng([seed, name, position, int(second)]), second)
         dtype = ttnn.bfloat16 if declared.dtype is None else declared.dtype
+        if not isinstance(dtype, ttnn.DataType):
+            raise TypeError(f"the dtype of input {position} is one of ttnn's, such as ttnn.bfloat16, not {dtype!r}")
         host = tensors.on_host(values, dtype, ttnn.TILE_LAYOUT if declared.layout is None else declared.layout)
         held = tensors.fetch(host)
         held = held.astype(np.int64) if isinstance(held, np.ndarray) else held.double().numpy()

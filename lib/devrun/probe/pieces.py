@@ -26,6 +26,8 @@ class Operand(NamedTuple):
             import torch
 
             value = value.detach().cpu().resolve_neg()
+            if value.is_floating_point() and value.element_size() == 1:
+                value = value.float()  # numpy has no 8-bit floats
             bfloat16 = value.dtype == torch.bfloat16
             value = value.view(torch.int16).numpy().view(np.uint16) if bfloat16 else value.numpy()
         data = np.asarray(value)
@@ -43,6 +45,13 @@ def as_array(value: Any) -> Array:
     """A numpy array or torch tensor as a numpy array; bfloat16 is widened to float32."""
     operand = Operand.of(value)
     return np.asarray(operand.numbers(operand.data))
+
+
+def same_bits(one: Any, other: Any) -> bool:
+    """Stricter than equality, which misses the sign of a zero, and quicker, since nothing is converted."""
+    first, second = Operand.of(one).data, Operand.of(other).data
+    bits = f"u{first.itemsize}"
+    return first.dtype == second.dtype and np.array_equal(first.view(bits), second.view(bits))
 
 
 class Piece(NamedTuple):

@@ -30,7 +30,7 @@ class Scorecard:
     def skip(self, checks: Iterable[str], reason: str) -> None:
         """Does not undo a judgement."""
         for check in checks:
-            if self._status(check) is CheckStatus.SKIPPED:
+            if self.skipped(check):
                 self._checks[check] = {"status": CheckStatus.SKIPPED.value, "reason": reason[:_MAX_TEXT]}
 
     def judge(self, check: str, problem: str | None) -> None:
@@ -45,6 +45,9 @@ class Scorecard:
 
     def _status(self, check: str) -> CheckStatus:
         return CheckStatus(self._checks.get(check, {}).get("status", CheckStatus.SKIPPED))
+
+    def skipped(self, check: str) -> bool:
+        return self._status(check) is CheckStatus.SKIPPED
 
     @property
     def failed(self) -> bool:

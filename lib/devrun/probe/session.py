@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import importlib.metadata
 import platform
 import sys
@@ -69,6 +70,8 @@ class Session:
     def _run_cases(self, device: Device, waiting: dict[str, Case]) -> None:
         for name in list(waiting):
             case = waiting.pop(name)
+            gc.collect()
+            gc.freeze()  # as at opening, for what a case imported: torch.compile alone doubles the objects
             card = self._scorecard(name, case)
             events.send(events.CaseStarted(name, parameters(case)))
             try:
