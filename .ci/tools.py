@@ -17,14 +17,14 @@ async def install_actionlint() -> None:
     await rattler.install(records, PREFIX, show_progress=False)
 
 
-def install_chromium() -> None:
+def install_from_apt(packages: list[str]) -> None:
     apt = ["sudo"] * (os.geteuid() != 0) + ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-    for arguments in (["update"], ["install", "--yes", "--no-install-recommends", "chromium"]):
+    for arguments in (["update"], ["install", "--yes", "--no-install-recommends", *packages]):
         subprocess.run([*apt, *arguments], stdout=sys.stderr, check=True)
 
 
 if not (PREFIX / "bin" / "actionlint").exists():
     asyncio.run(install_actionlint())
-if not shutil.which("chromium"):
-    install_chromium()
+if missing := [name for name in ("chromium", "zsh") if not shutil.which(name)]:
+    install_from_apt(missing)
 print(PREFIX / "bin", flush=True)

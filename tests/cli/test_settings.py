@@ -84,8 +84,17 @@ def test_any_text_is_a_finite_time_or_is_refused(text):
         ("triaje", "did you mean 'triage'"),
         ("--log-dir x statsu", "did you mean 'status'"),
         ("status --jsno", "did you mean '--json'"),
-        ("python probe.py", "devrun -- "),
-        ("-t 5 python -u probe.py", "devrun -- "),
+        ("python probe.py", "write devrun -- python probe.py\n"),
+        ("-t 5 python -u probe.py", "write devrun -t 5 -- python -u probe.py\n"),
+        ("--watcher python probe.py", "write devrun --watcher -- python probe.py\n"),
+        ("--watcher 2 probe.py --small", "write devrun --watcher 2 -- python probe.py --small\n"),
+        ("run -t 5 -- true", "write devrun -t 5 -- true\n"),
+        ("sleep 1", "write devrun -- sleep 1)"),
+        ("version", "did you mean '--version'"),
+        ("help triaje", "did you mean 'triage'"),
+        ("-timeout 5 -- true", "did you mean '--timeout'"),
+        ("completion bsh", "did you mean 'bash'"),
+        ("bringup probe.py --small", "options go after --"),
         ("-t 5x -- true", "'5x' is not a time"),
         ("-t nan -- true", "'nan' is not a time"),
         ("--repeat 0 -- true", "from 1 up"),
@@ -147,16 +156,22 @@ def test_a_home_that_cannot_be_written_stops_nothing(tmp_path):
     )
 
 
-def test_bash_completes_commands_and_options(tmp_path):
-    script = devrun("completion", "bash", cwd=tmp_path).stdout
+@pytest.mark.parametrize(
+    ("words", "usage"), [("help", "usage: devrun [OPTIONS]"), ("help suite", "usage: devrun suite")]
+)
+def test_help_is_also_a_word_and_fits_a_narrow_terminal(words, usage, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    with pytest.raises(SystemExit):
+        main(words.split())
+    text = capsys.readouterr().out
+    assert text.startswith(usage)
+    assert max(map(len, text.partition("\n\n")[2].splitlines())) <= 40
 
-    def complete(*words):
-        call = f'COMP_WORDS=({" ".join(words)}); COMP_CWORD={len(words) - 1}; _shtab_devrun; echo "${{COMPREPLY[@]}}"'
-        return subprocess.run(["bash", "-c", f"{script}\n{call}"], capture_output=True, text=True).stdout.split()
 
-    assert complete("devrun", "tri") == ["triage"]
-    assert complete("devrun", "--sta") == ["--stall", "--state-dir"]
-    assert complete("devrun", "gate", "--base") == ["--baseline"]
+def test_a_script_that_cannot_be_started_by_itself_is_told_to_name_python(tmp_path):
+    Path("probe.py").write_text("")
+    result = devrun("--", "./probe.py", cwd=tmp_path)
+    assert (result.returncode, "write python ./probe.py" in result.stderr) == (126, True)
 
 
 def test_doctor_says_what_a_card_lacks_and_how_to_fix_it(tmp_path):

@@ -6,6 +6,9 @@ import contextlib
 import importlib
 import io
 import os
+import re
+import shlex
+import shutil
 import signal
 import sys
 from types import ModuleType
@@ -43,17 +46,36 @@ def parser_for(name: str) -> Parser:
 
 def _pick_command(words: list[str]) -> tuple[str, list[str]]:
     """The command's name and its arguments. Options may also stand before the name."""
+    if words[:1] == ["help"]:
+        return _pick_command([*words[1:2], "--help"])
     for index, word in enumerate(words):
         if word == "--":
             break
         before = words[index - 1] if index else ""
-        is_value = before == "-t" or (before.startswith("--") and "=" not in before)
-        if word in COMMANDS and (not is_value or before in ("--watcher", "--json")):
+        is_value = bool(re.fullmatch(r"--?[a-z][a-z_-]*", before, re.IGNORECASE)) and before != "--json"
+        if before == "--watcher":  # its value may be left out
+            is_value = word not in COMMANDS and ("--" in words or not word[:1].isalpha())
+        if word.startswith("-") or is_value:
+            continue
+        if word in COMMANDS:
             return word, words[:index] + words[index + 1 :]
-        if not word.startswith("-") and not is_value:
-            hint = f"to run a program, write devrun -- {word} ..."
-            raise UserError(f"'{word}' is not a devrun command; {did_you_mean(word, COMMANDS)} ({hint})")
+        raise UserError(f"'{word}' is not a devrun command; {_what_was_meant(words[:index], words[index:])}")
     return "run", words
+
+
+def _what_was_meant(options: list[str], rest: list[str]) -> str:
+    def line(*command: str) -> str:
+        return f"{terminal.program()} {shlex.join([*options, *command])}"
+
+    word = rest[0]
+    if word == "run":
+        return f"to run a program, write {line(*rest[1:]) if '--' in rest else line('--', *rest[1:])}"
+    if word.endswith(".py"):
+        return f"to run it, write {line('--', 'python', *rest)}"
+    if word.startswith("python") or "/" in word:
+        return f"to run it, write {line('--', *rest)}"
+    nearest = did_you_mean(word, [*COMMANDS, "--help", "--version"])
+    return f"{nearest} (to run the program, write {line('--', *rest)})" if shutil.which(word) else nearest
 
 
 def main(words: list[str]) -> int:

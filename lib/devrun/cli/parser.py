@@ -11,9 +11,18 @@ from devrun.errors import UserError, did_you_mean
 
 class _Formatter(argparse.HelpFormatter):
     def _fill_text(self, text: str, width: int, indent: str) -> str:
-        """Keeps paragraphs apart, and leaves one that is indented, such as a table, as it is."""
+        """Keeps paragraphs apart. One that is indented is a table of two columns."""
         fill = super()._fill_text
-        return "\n\n".join(part if part[:1] == " " else fill(part, width, indent) for part in text.split("\n\n"))
+        parts = text.split("\n\n")
+        return "\n\n".join(_table(part, width) if part[:1] == " " else fill(part, width, indent) for part in parts)
+
+
+def _table(text: str, width: int) -> str:
+    import textwrap
+
+    rows = text.splitlines()
+    second_column = len(rows[0]) - len(rows[0].split(maxsplit=1)[-1])
+    return "\n".join(textwrap.fill(row, width, subsequent_indent=" " * second_column) for row in rows)
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,15 +35,24 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see {self.prog} --help)")
 
+    def _check_value(self, action: argparse.Action, value: str) -> None:
+        if action.choices is not None and value not in action.choices:
+            self.error(f"there is no {action.dest} '{value}'; {did_you_mean(value, action.choices)}")
+
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         """A parser that has a default for `passed_on` gets there, unparsed, the words after `--`."""
         split = words.index("--") if "--" in words else len(words)
         own = words[:split]
+        passes_on = self.get_default("passed_on") is not None
+        known = self._option_string_actions
         # First, since argparse would complain of what a mistyped option leaves missing and not of the option.
         for word in own:
             name = word.partition("=")[0]
-            if name.startswith("--") and " " not in name and name not in self._option_string_actions:
-                self.error(f"unknown option {name}; {did_you_mean(name, self._option_string_actions)}")
-        if self.get_default("passed_on") is None:
+            # argparse would read -timeout as -t with the value imeout.
+            is_long = (name.startswith("--") and " " not in name) or f"-{name}" in known
+            if is_long and name not in known:
+                elsewhere = " (a probe's own options go after --)" if passes_on else ""
+                self.error(f"unknown option {name}; {did_you_mean(name, known)}{elsewhere}")
+        if not passes_on:
             return self.parse_args(words)
         return self.parse_args(own, argparse.Namespace(passed_on=list(words[split + 1 :])))

@@ -5,6 +5,7 @@ Triage is imported only where there is something to read, since most runs have n
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devrun.protocol.lease import Cause
@@ -40,7 +41,8 @@ def _cause_from_exit(child: Child, program: str) -> Cause:
     returncode = child.returncode
     assert returncode is not None  # nothing but its exit ends the watch without a cause
     if child.start_error:
-        return Cause(Verdict.FAIL, f"could not start {program}: {child.start_error}")
+        cure = f"; write python {program}" if program.endswith(".py") and Path(program).is_file() else ""
+        return Cause(Verdict.FAIL, f"could not start {program}: {child.start_error}{cure}")
     if returncode < 0:
         return Cause(Verdict.CRASH, f"the command died of {signal_name(-returncode)}")
     return Cause(Verdict.FAIL if returncode else Verdict.PASS, f"the command exited with status {returncode}")
