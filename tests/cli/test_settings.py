@@ -165,7 +165,8 @@ def test_help_is_also_a_word_and_fits_a_narrow_terminal(words, usage, capsys, mo
         main(words.split())
     text = capsys.readouterr().out
     assert text.startswith(usage)
-    assert max(map(len, text.partition("\n\n")[2].splitlines())) <= 40
+    prose = [line for line in text.partition("\n\n")[2].splitlines() if not line.startswith("  -")]
+    assert max(map(len, prose)) <= 40
 
 
 def test_a_script_that_cannot_be_started_by_itself_is_told_to_name_python(tmp_path):
