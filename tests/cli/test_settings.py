@@ -175,6 +175,11 @@ def test_a_script_that_cannot_be_started_by_itself_is_told_to_name_python(tmp_pa
     assert (result.returncode, "write python ./probe.py" in result.stderr) == (126, True)
 
 
+def test_on_a_card_a_missing_python_is_answered_with_the_option_that_names_one(tmp_path):
+    result = Host(tmp_path).devrun("--", "python", "probe.py", env={"PATH": str(tmp_path)})
+    assert (result.returncode, "or give --python" in result.stderr) == (127, True)
+
+
 def test_doctor_says_what_a_card_lacks_and_how_to_fix_it(tmp_path):
     result = Host(tmp_path).devrun("doctor", "--json", "--python", sys.executable)
     report = json.loads(result.stdout)

@@ -41,11 +41,16 @@ def _cause_from_exit(child: Child, program: str) -> Cause:
     returncode = child.returncode
     assert returncode is not None  # nothing but its exit ends the watch without a cause
     if child.start_error:
-        cure = f"; write python {program}" if program.endswith(".py") and Path(program).is_file() else ""
-        return Cause(Verdict.FAIL, f"could not start {program}: {child.start_error}{cure}")
+        return Cause(Verdict.FAIL, f"could not start {program}: {child.start_error}{_how_to_start(program)}")
     if returncode < 0:
         return Cause(Verdict.CRASH, f"the command died of {signal_name(-returncode)}")
     return Cause(Verdict.FAIL if returncode else Verdict.PASS, f"the command exited with status {returncode}")
+
+
+def _how_to_start(program: str) -> str:
+    if program in ("python", "pytest"):
+        return "; activate the environment that has it, or give --python"
+    return f"; write python {program}" if program.endswith(".py") and Path(program).is_file() else ""
 
 
 def _ranked(cause: Cause, seen: list[Finding], triage_output: str) -> list[Finding]:
