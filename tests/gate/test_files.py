@@ -145,7 +145,7 @@ def test_shards_can_record_and_accept_at_once(tmp_path):
     assert (times_in(baseline), len(baseline.accepted)) == (list(range(1, 17)), 16)
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\x00garbage", b'[{"case": "a"', '{"a": 1}'.encode("utf-16")])
+@pytest.mark.parametrize("content", [b"", b"\xff\x00garbage", b'[{"case": "a"', '[\n{"a": 1}\n]'.encode("utf-16")])
 def test_a_damaged_night_is_named_and_the_rest_is_used(tmp_path, content):
     write_rows(tmp_path / "1.jsonl", row())
     (tmp_path / "2.json").write_bytes(content)

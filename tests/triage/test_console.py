@@ -346,3 +346,17 @@ def test_a_wait_that_the_watcher_aborted_advises_a_reset():
 
 def test_the_reset_code_of_tput_changes_nothing():
     assert read_text(NOC_FAULT.replace("NCRISC", "\x1b[1mNCRISC\x1b(B\x1b[m")) == read_text(NOC_FAULT)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "DRAM training for channel 3 timed out after 300000 ms",
+        "Memory barrier timed out after 1000 ms on device 0 core 1-1 at 0x40",
+        "Timed out after waiting 1000 ms for ARC to clear trigger bit on device 0",
+        "Timeout waiting for ARC msg request queue.",
+        "Timed out waiting for ETH heartbeat on device ASIC ID: 17, ETH core 9-0 to start",
+    ],
+)
+def test_a_chip_that_does_not_answer_the_driver_needs_a_reset(message):
+    assert [(f.kind.value, f.reset) for f in read_text(f"RuntimeError: {message}")] == [("device_init", True)]

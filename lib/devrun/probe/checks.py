@@ -176,7 +176,7 @@ class Examination:
         for inputs in (self._first, self._second):
             for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
                 now = tensors.fetch(tensor)
-                if not same_bits(now, tensors.fetch(inputs.host[position])) and count_unequal(now, values):
+                if values.size and count_unequal(now, values):
                     self._device.overwrite(tensor, inputs.host[position])
                     cause = "the kernel wrote to input {}"
                     if count_unequal(tensors.fetch(tensor), values):

@@ -47,11 +47,9 @@ def as_array(value: Any) -> Array:
     return np.asarray(operand.numbers(operand.data))
 
 
-def same_bits(one: Any, other: Any) -> bool:
-    """Stricter than equality, which misses the sign of a zero, and quicker, since nothing is converted."""
-    first, second = Operand.of(one).data, Operand.of(other).data
-    bits = f"u{first.itemsize}"
-    return first.dtype == second.dtype and np.array_equal(first.view(bits), second.view(bits))
+def same_bits(one: Array, other: Array) -> bool:
+    """Stricter than equality, which misses the sign of a zero."""
+    return one.dtype == other.dtype and np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))
 
 
 class Piece(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from devrun import terminal
 from devrun.gate.cases import Case
 from devrun.gate.findings import Finding, GateVerdict, Judgement, NotGated
+from devrun.report.markup import counted
 from devrun.results.accepted import Acceptance
 from devrun.results.rows import Origin
 
@@ -17,11 +18,11 @@ _MOST_OTHERS = 10
 
 
 def headline(judgement: Judgement) -> str:
-    nights = _counted(len(judgement.nights) - 1, "night")
+    nights = counted(len(judgement.nights) - 1, "night")
     if judgement.verdict is GateVerdict.NO_BASELINE:
         return f"no_baseline: nothing was gated; the baseline has {nights} and nothing to compare with"
-    found = f"{_counted(len(judgement.findings), 'finding')}; " if judgement.findings else ""
-    return f"{judgement.verdict.value}: {found}{_counted(judgement.compared, 'metric')} compared with {nights}"
+    found = f"{counted(len(judgement.findings), 'finding')}; " if judgement.findings else ""
+    return f"{judgement.verdict.value}: {found}{counted(judgement.compared, 'metric')} compared with {nights}"
 
 
 def describe(finding: Finding) -> str:
@@ -83,7 +84,7 @@ def render_accepted(entries: Sequence[Acceptance], where: object, damaged: Seque
         else:
             change = "no longer expected" if entry.params is None else "new parameters"
         lines.append(f"{_label(Case.of_acceptance(entry), entry.metric)}: {change}")
-    title = f"accepted {_counted(len(entries), 'change')} in {where}" if entries else "nothing to accept"
+    title = f"accepted {counted(len(entries), 'change')} in {where}" if entries else "nothing to accept"
     return _text([title, *_listed(lines, _MOST_FINDINGS), *_section("Damaged", damaged, most=len(damaged))])
 
 
@@ -125,7 +126,3 @@ def _label(case: Case | None, metric: str | None = None) -> str:
 
 def _night(origin: Origin) -> str:
     return origin.name + (f" (commit {origin.commit[:12]})" if origin.commit else "")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -163,8 +163,6 @@ def _read_file(path: Path) -> Night:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     data = whole.strip()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8")
     rows = _parse(data if data.startswith(b"[") else b"[%b]" % data.replace(b"\n", b","))
     if isinstance(rows, list) and set(map(type, rows)) <= {dict}:
         night = Night(rows, Origin(path.name), path=path)
@@ -179,7 +177,7 @@ def _read_line_by_line(path: Path, data: bytes) -> Night:
     """The slow way, for a file that holds more than clean rows: a probe's stdout, or what a crash left."""
     lines = [terminal.plain(line.decode(errors="replace")).strip() for line in data.splitlines()]
     lines = lines[: max((number for number, line in enumerate(lines, 1) if line), default=0)]
-    if re.match(rb"\s*(\[\s*[{\[\]]|[{\[]\s*\n)", data):
+    if re.match(r"[\s\ufffd]*(\[\s*[{\[\]]|[{\[]\s*\n)", "\n".join([*lines, ""])):
         raise UserError(f"{path}: not a JSON list of rows: {_fault(data)}")
     rows: list[Row] = []
     broken: list[int] = []

@@ -130,19 +130,22 @@ RULES = (
         "Give open_device a non-zero trace_region_size, or use less DRAM.",
     ),
     _known(
-        "should be reset|should reset the|ARC to respond|failed to initialize FW|DRAM training|Chip initializ",
+        "should be reset|should reset the| ARC |failed to initialize FW"
+        "|DRAM training|Chip initializ|Memory barrier timed",
         r"Read 0x\w{1,16} (?:over|from) PCIe?\b.{0,60}(?:should be reset|should reset the board)|NOC\d appears hung"
         r"|Timed out after waiting \d{1,12} \w{1,8} for (?:device \d{1,4} )?ARC|Device \d{1,4} init: failed to init"
-        r"|DRAM training timed out after \d|Chip initialization failed",
+        r"|DRAM training (?:for channel \d{1,4} )?timed out after \d|Chip initialization failed"
+        r"|Timeout waiting for ARC (?:msg|telemetry)|Memory barrier timed out after \d",
         Kind.DEVICE_INIT,
         "The chip does not answer, most often because an earlier run left it hung.",
         _RESET,
         reset=True,
     ),
     _known(
-        "active ethernet core|ETH training timed|Ethernet core service|Fabric Router Sync",
+        "thernet core |ETH training timed|Fabric Router Sync|for ETH heartbeat",
         r"Timed out while waiting for active ethernet core [^{]|ETH training timed out after \d(?!.*Continuing)"
-        r"|Timeout waiting for Ethernet core service|Fabric Router Sync: Timeout after \d",
+        r"|Timeout waiting for Ethernet core service|Fabric Router Sync: Timeout after \d"
+        r"|Timed out waiting for ETH heartbeat on device ASIC ID: \w",
         Kind.DEVICE_INIT,
         "An ethernet core did not come up, most often because an earlier run left it hung.",
         "Reset all cabled boards together (devrun reset). If it persists, check the cables and the firmware version.",
