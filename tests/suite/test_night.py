@@ -148,6 +148,15 @@ def test_a_required_baseline_that_is_missing_stays_red(site):
     site.run("--no-require-baseline", status=0)
 
 
+def test_a_first_night_in_which_nothing_passed_is_no_baseline(site):
+    site.write(command("bench", "test -e mended")).run(status=1)
+    assert site.night.notes == ["nothing was gated: these cases have no baseline"]
+    assert site.night.reason == "bench: the command exited with status 1"
+    site.touch("mended")
+    site.run("--require-baseline", status=1)
+    assert [problem.kind for problem in site.problems()] == ["baseline"]
+
+
 @pytest.mark.parametrize("name", ["accepted.json", "20200101.jsonl"])
 def test_a_baseline_that_cannot_be_read_is_red(site, name):
     site.history.mkdir(parents=True)

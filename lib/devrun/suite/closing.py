@@ -78,12 +78,16 @@ def conclude(
     problems = [*tally.problems, *gated.problems, *_unlisted(ledger), *ledger.troubles, *troubles]
     notes = [*tally.notes, *book.unreadable]
     counts = not cut_short and not night.rerun_of
+    passed = [(case.probe, case.case) for case in tally.cases if case.status is Status.PASS]
+    # Failures alone would pass for a baseline on the next night, with nothing in it to compare.
+    baseline_rows = tally.rows if passed or not gated.all_new else []
     if request.require_baseline and gated.lacks_baseline and not cut_short:
         # Not recorded either: the next night would be green against a baseline that nobody chose.
         counts = False
         problems.append(gating.baseline_problem(f"there is no baseline in {request.history}, and one is required"))
     elif gated.all_new and not cut_short:
-        notes.insert(0, f"nothing was gated: these cases have no baseline{'; tonight becomes it' * counts}")
+        recorded = "; those that passed tonight become it" if counts and passed else ""
+        notes.insert(0, f"nothing was gated: these cases have no baseline{recorded}")
     if ledger.planned and not tally.cases and not any(problem.weight is Weight.RED for problem in problems):
         why = f": the suite has fewer than {night.shard.of}" * (night.shard.of > 1)
         problems.append(Problem(None, None, None, "suite", f"there was no case to run{why}"))
@@ -91,7 +95,6 @@ def conclude(
     pages = [page for page in book.pages if page.origin.order < night.origin.order]
     previous = next((page for page in pages if page.shard == request.shard), None)
     problems = changes.dated(list({problem[:5]: problem for problem in problems}.values()), pages, request.shard)
-    passed = [(case.probe, case.case) for case in tally.cases if case.status is Status.PASS]
     fixed = changes.fixed(problems, passed, pages)
     night = night._replace(
         problems=problems,
@@ -104,7 +107,9 @@ def conclude(
     )
     if counts:
         try:
-            _add_to_history(request, ledger, night, tally, book)
+            if baseline_rows:
+                history.record_night(request.history, Night(baseline_rows, night.origin))
+            _add_to_logbook(request, ledger, night, book)
         except OSError as error:
             failure = gating.baseline_problem(f"tonight could not be added to {request.history}: {error.strerror}")
             night = night._replace(problems=[*problems, failure])
@@ -141,7 +146,7 @@ def _colour(problems: Sequence[Problem]) -> Ending:
     red = [problem for problem in problems if problem.weight is Weight.RED]
     if not red:
         return Ending(Verdict.PASS, "the night is green", 0)
-    first = " ".join(filter(None, red[0][:3]))
+    first = " ".join(filter(None, dict.fromkeys(red[0][:3])))
     more = f" (and {len(red) - 1} more)" if red[1:] else ""
     return Ending(Verdict.FAIL, f"{first}{': ' * bool(first)}{red[0].message}{more}", 1)
 
@@ -155,10 +160,10 @@ def _before_gate(night: SuiteNight) -> Verdict:
     return Verdict.FAIL if failed else Verdict.PASS
 
 
-def _add_to_history(request: Request, ledger: Ledger, night: SuiteNight, tally: Tally, book: Logbook) -> None:
+def _add_to_logbook(request: Request, ledger: Ledger, night: SuiteNight, book: Logbook) -> None:
     seconds: dict[str, dict[str, float]] = {}
     passed: Cases = {}
-    for case in tally.cases:
+    for case in night.cases:
         if case.duration_s is not None:
             seconds.setdefault(case.probe, {})[case.case] = case.duration_s
         if case.status is Status.PASS:
@@ -166,5 +171,4 @@ def _add_to_history(request: Request, ledger: Ledger, night: SuiteNight, tally: 
     last_green = night.origin if _colour(night.problems).status == 0 else night.last_green
     identity = (request.shard, ledger.opened.label, ledger.planned.basis if ledger.planned else None)
     page = Page(night.origin, time.time(), *identity, seconds, passed, night.problems, last_green)
-    history.record_night(request.history, Night(tally.rows, night.origin))
     logbook.add_page(request.history, page, book.pages)
