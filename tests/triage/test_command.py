@@ -4,6 +4,9 @@ import sys
 import pytest
 
 from devrun.cli.main import main
+from devrun.results.night import Problem, SuiteNight, write_suite_night
+from devrun.results.record import Verdict
+from devrun.results.rows import Origin
 from devrun.triage.findings import Finding, Kind
 from devrun.triage.logs import read_text
 from devrun.triage.runs import triage
@@ -136,3 +139,12 @@ def test_triage_of_a_bad_run_ends_with_the_command_for_a_bug_report(run, tmp_pat
     run(verdict)
     main(["triage", str(tmp_path)])
     assert capsys.readouterr().out.endswith(f"devrun report {tmp_path} --issue\n") == offered
+
+
+def test_a_red_night_keeps_its_hang_and_names_what_the_gate_found(run, tmp_path):
+    slower = Problem("bench", "matmul", "ms_kernel", "slower", "1 -> 2")
+    write_suite_night(tmp_path, SuiteNight("nightly", Origin(), Verdict.FAIL, problems=[slower]))
+    command = {"case": "lint", "status": "fail", "error": "it exited with 3"}
+    hang, failed, gated = run("fail", findings=[read_text(HUNG)[0].to_json()], rows=[command])
+    assert (hang.kind, gated.explanation) == (Kind.HANG, "slower: bench matmul ms_kernel: 1 -> 2")
+    assert "lint" in failed.explanation and "--case" not in failed.next_step

@@ -15,6 +15,7 @@ from devrun.ops.block_matmul import Grid, Tiles
 from devrun.ops.feature_map import FeatureMap
 from devrun.ops.formats import TILE, Array, tiles
 from devrun.ops.interpolation import Size, bilinear, bilinear_taps
+from devrun.ops.selection import require_interleaved, view
 from devrun.ops.upsample_plan import Plan
 
 import ttnn
@@ -32,12 +33,6 @@ class _Program(NamedTuple):
     sources: ttnn.Tensor
     weights: ttnn.Tensor
     config: Any
-
-
-def _view(tensor: ttnn.Tensor, rows: int, channels: int) -> ttnn.Tensor:
-    """The same tiles as a matrix of this size. Whatever else they hold is its padding."""
-    padded = [1, 1, tiles(rows) * TILE, tiles(channels) * TILE]
-    return ttnn.reshape(tensor, ttnn.Shape([1, 1, rows, channels]), ttnn.Shape(padded))
 
 
 def _positive(name: str, value: int) -> int:
@@ -67,7 +62,7 @@ class _Upsampler(abc.ABC):
         self._check(x)
         program = self._program(x.tensor.device(), x.batch)
         # Seen as whole tiles, any number of channels takes the gather's direct route to tile layout.
-        pixels = _view(x.tensor, x.tensor.padded_shape[-2], x.tensor.padded_shape[-1])
+        pixels = view(x.tensor, list(x.tensor.padded_shape))
         gathered = ttnn.embedding(program.sources, pixels, layout=ttnn.TILE_LAYOUT)
         blocks = ttnn.matmul(
             program.weights,
@@ -76,7 +71,7 @@ class _Upsampler(abc.ABC):
             compute_kernel_config=block_matmul.exact_products(),
         )
         ttnn.deallocate(gathered)
-        result = _view(blocks, x.batch * math.prod(self.size_out), self.channels)
+        result = view(blocks, [1, 1, x.batch * math.prod(self.size_out), self.channels])
         return FeatureMap(result, x.batch, *self.size_out, self.channels)
 
     def release(self) -> None:
@@ -149,8 +144,7 @@ class _Upsampler(abc.ABC):
                 f"this {name} takes {self.size_in[0]}x{self.size_in[1]} with {self.channels} channels, "
                 f"not {x.height}x{x.width} with {x.channels}"
             )
-        if tensor.storage_type() != ttnn.StorageType.DEVICE or tensor.is_sharded():
-            raise ValueError(f"{name} takes an interleaved tensor on the device")
+        require_interleaved(name, tensor)
         if tensor.layout != ttnn.TILE_LAYOUT or tensor.dtype != ttnn.bfloat16:
             raise ValueError(f"{name} takes bfloat16 in tile layout, not {tensor.dtype} in {tensor.layout}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,6 +75,8 @@ def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
     verdict = next((known for known in Verdict if known.value == record.get("verdict")), Verdict.RUNNING)
     stored = record.get("findings")
     found = [Finding.from_json(item) for item in stored if isinstance(item, dict)] if isinstance(stored, list) else []
+    if verdict is Verdict.FAIL and (of_night := _of_night(path, found)):
+        return of_night
     evidence = path / folder.EVIDENCE
     # A run that was killed has no evidence, but may have the runtime's own log.
     watcher_logs = sorted(evidence.glob("*watcher.log")) or [path / folder.RUNTIME_WATCHER_LOG]
@@ -90,6 +93,29 @@ def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
     said = " ".join(case.explanation for case in cases if case.kind is Kind.OTHER)
     found = [*cases, *(f for f in [*found, *read] if not _repeats(f, said))]
     return [*_unexplained(verdict, record, found, path / folder.OUTPUT), *found]
+
+
+def _of_night(path: Path, recorded: list[Finding]) -> list[Finding]:
+    """A red night has no logs of its own, and its verdict is `fail` whatever happened, a hang included."""
+    from devrun.results.night import Weight, is_night, read_suite_night
+
+    if not is_night(path):
+        return []
+    night = read_suite_night(path)
+    advice = "summary.md in the night's folder says since when."
+    if night.gate and night.gate.judgement.get("findings"):
+        command = shlex.join(["devrun", "gate", str(path), "--baseline", night.history])
+        advice += f" This prints the command that accepts an intended change: {command}"
+    rest = [
+        Finding(
+            Kind.OTHER,
+            text.quote(f"{p.kind}: {' '.join(filter(None, (p.probe, p.case, p.metric)))}: {p.message}"),
+            advice,
+        )
+        for p in night.problems
+        if p.weight is Weight.RED and p.kind not in (Status.FAIL, Status.ERROR)
+    ]
+    return [*recorded, *_failed_cases(path), *rest[:MAX_CASES]]
 
 
 def _repeats(finding: Finding, said: str) -> bool:
@@ -140,7 +166,9 @@ def of_failed_row(row: Row) -> Finding:
         error = str(row.get("error") or "")
         known = next((finding for finding in read_text(error) if finding.kind is not Kind.OTHER), None)
         said = f"ended in an error: {text.quote(error)}" if error else "failed."
-        return known or Finding(Kind.OTHER, f"{case} {said}", "Run that case alone with --case, and read its output.")
+        # Only the harness writes `checks`, and only it has that flag.
+        advice = f"Run that case alone{' with --case' * ('checks' in row)}, and read its output."
+        return known or Finding(Kind.OTHER, f"{case} {said}", advice)
     name, check = next(iter(failed.items()))
     others = f" It also failed {', '.join(list(failed)[1:])}." if len(failed) > 1 else ""
     advice = _AFTER_CHECK.get(name, "Read what the probe's own check compares.")
