@@ -1,11 +1,10 @@
 // Negates a bf16 tensor in DRAM, one tile at a time, by flipping each sign bit.
-#include "dataflow_api.h"
-
 void kernel_main() {
     constexpr uint32_t tile_bytes = 2048;
-    const InterleavedAddrGen<true> source = {.bank_base_address = get_arg_val<uint32_t>(0), .page_size = tile_bytes};
-    const InterleavedAddrGen<true> result = {.bank_base_address = get_arg_val<uint32_t>(1), .page_size = tile_bytes};
-    const uint32_t tiles = get_arg_val<uint32_t>(2);
+    const auto argument = [](int index) { return get_common_arg_val<uint32_t>(index); };
+    const InterleavedAddrGen<true> source = {.bank_base_address = argument(0), .page_size = tile_bytes};
+    const InterleavedAddrGen<true> result = {.bank_base_address = argument(1), .page_size = tile_bytes};
+    const uint32_t tiles = argument(2);
     const uint32_t scratch = get_write_ptr(0);
     volatile uint32_t* pairs = reinterpret_cast<volatile uint32_t*>(scratch);
 

@@ -17,7 +17,8 @@ def negate(x):
         kernel_source=str(Path(__file__).resolve().with_name("negate.cpp")),
         core_ranges=CORES,
         compile_time_args=[],
-        runtime_args=[[[x.buffer_address(), y.buffer_address(), tiles]]],
+        runtime_args=[],
+        common_runtime_args=[x.buffer_address(), y.buffer_address(), tiles],
         config=ttnn.ReaderConfigDescriptor(),
     )
     page = ttnn.CBFormatDescriptor(buffer_index=0, data_format=ttnn.bfloat16, page_size=TILE_BYTES)

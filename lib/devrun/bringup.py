@@ -11,11 +11,13 @@ from devrun import targets, terminal
 from devrun.errors import UserError, did_you_mean
 from devrun.protocol.run import execute_repeatedly
 from devrun.results.folder import run_path
-from devrun.results.record import Verdict
+from devrun.results.record import RunRecord, Verdict
 from devrun.settings import Settings
+from devrun.wire.rows import NOT_MODELLED, Status
 
 NOT_RUN = "not_run"
 NOT_GATED = "not_gated"
+NOT_EXERCISED = "not_exercised"
 
 
 class Rung(NamedTuple):
@@ -42,7 +44,7 @@ class Step(NamedTuple):
     name: str
     target: str
     verdict: str
-    """A run's or the gate's verdict, NOT_RUN or NOT_GATED."""
+    """A run's or the gate's verdict, NOT_RUN, NOT_GATED or NOT_EXERCISED."""
     exit_code: int = 0
     folder: str | None = None
     detail: str = ""
@@ -75,11 +77,13 @@ def climb(probe: Path, arguments: Sequence[str], settings: Settings, baseline: P
     rungs = [rung for name in (("emu", "dry", "sim") if without_card else (target,)) for rung in _RUNGS[name]]
     result = Climb([])
     for number, rung in enumerate(rungs, 1):
-        if result.exit_code:
+        if result.exit_code or any(
+            step.verdict == NOT_EXERCISED and step.target == rung.target for step in result.steps
+        ):
             result.steps.append(Step(rung.name, rung.target, NOT_RUN))
         else:
             terminal.say(f"step {number} of {len(rungs) + 1}: {rung.name}, on {rung.target}")
-            result.steps.append(_run(rung, [str(probe), *arguments], settings))
+            result.steps.append(_run(rung, [str(probe), *arguments], settings, real_ttnn_follows=without_card))
     measured = [step for step, rung in zip(result.steps, rungs, strict=True) if rung.gated]
     if result.exit_code:
         result.steps.extend(Step("gate", step.target, NOT_RUN) for step in measured)
@@ -88,15 +92,28 @@ def climb(probe: Path, arguments: Sequence[str], settings: Settings, baseline: P
     return result
 
 
-def _run(rung: Rung, probe: Sequence[str], settings: Settings) -> Step:
+def _run(rung: Rung, probe: Sequence[str], settings: Settings, real_ttnn_follows: bool) -> Step:
     command = ["python", *probe, *rung.flags]
     if not rung.watched and "TT_METAL_WATCHER" in os.environ:
         command = ["env", "-u", "TT_METAL_WATCHER", *command]
     watcher = (settings.watcher or 1) if rung.watched else 0
     record = execute_repeatedly(command, settings._replace(target=rung.target, watcher=watcher))
     folder = str(run_path(settings.log_dir, record["id"]))
+    if real_ttnn_follows and rung.target == "emu" and _is_beyond_the_emulation(record, Path(folder)):
+        return Step(rung.name, rung.target, NOT_EXERCISED, 0, folder, "the emulation lacks a call that the probe makes")
     detail = "" if record["verdict"] == Verdict.PASS else record["reason"]
     return Step(rung.name, rung.target, record["verdict"], record["exit_code"] or 0, folder, detail)
+
+
+def _is_beyond_the_emulation(record: RunRecord, folder: Path) -> bool:
+    """Whether that alone went wrong, as with any C++ kernel. One wrong value beside it still ends the climb."""
+    from devrun.results.rows import read_night
+
+    if record["verdict"] != Verdict.FAIL:
+        return False
+    errors = [row.get("error") for row in read_night(folder).rows if row.get("status") != Status.PASS]
+    causes = errors or record["findings"][:1]  # a probe that fails as it is imported has no rows
+    return bool(causes) and all(NOT_MODELLED in str(cause) for cause in causes)
 
 
 def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[Step]:
@@ -111,7 +128,9 @@ def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[S
 
     rules = project_rules()
     for step in measured:
-        assert step.folder
+        if step.verdict != Verdict.PASS or not step.folder:
+            yield Step("gate", step.target, NOT_RUN)
+            continue
         night, baseline = read_night(Path(step.folder)), named or own / step.target
         if not night.rows:
             yield Step("gate", step.target, NOT_GATED, 2 if named else 0, detail="the probe printed no rows")

@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from devrun import bringup
+from devrun.results.folder import latest_run, read_record
+from devrun.settings import Settings
+from devrun.wire.rows import NOT_MODELLED
 from support import ROOT, devrun
 from support.cards import Host
 
@@ -63,6 +67,45 @@ def test_a_named_baseline_with_nothing_to_compare_is_no_pass_and_is_not_written_
 def test_a_mistyped_probe_gets_the_nearest_one(host):
     result = host.devrun("bringup", "prboe.py")
     assert (result.returncode, "did you mean 'probe.py'" in result.stderr) == (125, True)
+
+
+UNMODELLED = {"case": "a", "status": "error", "error": f"AttributeError: {NOT_MODELLED} ttnn.generic_op."}
+
+
+@pytest.mark.parametrize(
+    ("target", "rows", "last_words", "verdicts"),
+    [
+        ("auto", [UNMODELLED], "1", "not_exercised not_run pass pass not_run not_gated not_gated"),
+        ("auto", [], "raise", "not_exercised not_run pass pass not_run not_gated not_gated"),
+        ("auto", [UNMODELLED, {"case": "b", "status": "fail"}], "1", "fail" + " not_run" * 6),
+        ("auto", [], "1", "fail" + " not_run" * 6),
+        ("emu", [UNMODELLED], "1", "fail not_run not_run"),
+    ],
+)
+def test_only_a_call_that_the_emulation_lacks_is_left_to_real_ttnn(
+    tmp_path, monkeypatch, target, rows, last_words, verdicts
+):
+    def run_on_the_emulation(command, settings):
+        script = "".join(f"print({json.dumps(row)!r})\n" for row in rows)
+        script += f"raise AttributeError({NOT_MODELLED!r})" if last_words == "raise" else "exit(1)"
+        (tmp_path / "probe.py").write_text(script if settings.target == "emu" else "")
+        words = ["--target=emu", "--log-dir", settings.log_dir, "--", *command]
+        devrun(*words, cwd=tmp_path)
+        return read_record(latest_run(settings.log_dir))
+
+    monkeypatch.setattr(bringup, "execute_repeatedly", run_on_the_emulation)
+    (tmp_path / "probe.py").touch()
+    result = bringup.climb(tmp_path / "probe.py", [], Settings(target=target, log_dir=tmp_path / "logs"), None)
+    assert [step.verdict for step in result.steps] == verdicts.split()
+
+
+@pytest.mark.sim
+@pytest.mark.dry
+def test_a_kernel_in_cpp_climbs_past_the_emulation(tmp_path):
+    result = devrun("bringup", ROOT / "docs/examples/probe_negate.py", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert [line.split()[1] for line in result.stdout.splitlines() if line.startswith("pass")] == ["dry", "sim"]
+    assert "Values were not checked at full size" in result.stdout
 
 
 @pytest.mark.sim

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, ParamSpec, TypeVar
 
+from devrun.wire.rows import NOT_MODELLED
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -14,7 +16,7 @@ class NotModelledError(NotImplementedError):
     """The call may be legal in real ttnn, but the emulation cannot say what it does."""
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"devrun's emulation does not model {what}. Run on real ttnn with `devrun --target sim`.")
+        super().__init__(f"{NOT_MODELLED} {what}. Run on real ttnn with `devrun --target sim`.")
 
 
 def require(condition: object, message: str) -> None:

@@ -26,6 +26,9 @@ BOOKKEEPING_KEYS = frozenset(
 )
 """Keys that are neither parameters nor metrics."""
 
+NOT_MODELLED = "devrun's emulation does not model"
+"""In an `error` that says nothing against the probe: real ttnn has to judge it."""
+
 
 class Status(str, Enum):
     PASS = "pass"
