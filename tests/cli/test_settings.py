@@ -180,6 +180,20 @@ def test_on_a_card_a_missing_python_is_answered_with_the_option_that_names_one(t
     assert (result.returncode, "or give --python" in result.stderr) == (127, True)
 
 
+def test_runs_stay_out_of_the_users_commits_and_history_does_not(tmp_path):
+    subprocess.run(["git", "init", "-q"], check=True)
+    devrun("--", "true", cwd=tmp_path)
+    Path("logs/history").mkdir()
+    Path("logs/history/accepted.json").touch()
+    assert subprocess.check_output(["git", "status", "-suall"], text=True) == "?? logs/history/accepted.json\n"
+
+
+def test_a_gitignore_of_the_users_own_is_left_as_it_is(tmp_path):
+    Path(".gitignore").write_text("mine\n")
+    devrun("--log-dir", ".", "--", "true", cwd=tmp_path)
+    assert Path(".gitignore").read_text() == "mine\n"
+
+
 def test_doctor_says_what_a_card_lacks_and_how_to_fix_it(tmp_path):
     result = Host(tmp_path).devrun("doctor", "--json", "--python", sys.executable)
     report = json.loads(result.stdout)

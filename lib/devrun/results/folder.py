@@ -19,6 +19,8 @@ OUTPUT = "output.log"
 ROWS = "results.jsonl"
 EVIDENCE = "evidence"
 _VERDICT_BYTES = 64 << 10
+# Runs hold output and uncommitted source. History and baselines are left for the user to commit.
+_NOT_FOR_GIT = "/.gitignore\n/drills/\n/latest\n/reports/\n/runs/\n"
 RUNTIME_WATCHER_LOG = "generated/watcher/watcher.log"
 """Where the runtime writes it, under TT_METAL_LOGS_PATH."""
 
@@ -80,6 +82,9 @@ class RunFolder:
 
     def make_latest(self) -> None:
         log_dir = self.path.parent.parent
+        if not (log_dir / "latest").is_symlink():
+            with contextlib.suppress(OSError), (log_dir / ".gitignore").open("x") as file:
+                file.write(_NOT_FOR_GIT)
         draft = log_dir / f".latest.{self.path.name}"
         try:
             draft.symlink_to(self.path.relative_to(log_dir))
