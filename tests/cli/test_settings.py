@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devrun import settings
-from devrun.cli.main import COMMANDS, main
+from devrun.cli.main import COMMANDS, main, parser_for
 from devrun.errors import UserError
 from support import DEVRUN, devrun
 from support.cards import Host
@@ -192,6 +192,10 @@ def test_a_gitignore_of_the_users_own_is_left_as_it_is(tmp_path):
     Path(".gitignore").write_text("mine\n")
     devrun("--log-dir", ".", "--", "true", cwd=tmp_path)
     assert Path(".gitignore").read_text() == "mine\n"
+
+
+def test_a_value_that_is_an_options_letter_is_a_value():
+    assert parser_for("gate").parse(["h", "--baseline", "h"]).baseline == Path("h")
 
 
 def test_doctor_says_what_a_card_lacks_and_how_to_fix_it(tmp_path):

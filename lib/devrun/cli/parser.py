@@ -49,7 +49,7 @@ class Parser(argparse.ArgumentParser):
         for word in own:
             name = word.partition("=")[0]
             # argparse would read -timeout as -t with the value imeout.
-            is_long = (name.startswith("--") and " " not in name) or f"-{name}" in known
+            is_long = (name.startswith("--") and " " not in name) or (name.startswith("-") and f"-{name}" in known)
             if is_long and name not in known:
                 elsewhere = " (a probe's own options go after --)" if passes_on else ""
                 self.error(f"unknown option {name}; {did_you_mean(name, known)}{elsewhere}")
