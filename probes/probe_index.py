@@ -39,6 +39,8 @@ def beit_offsets(side: int) -> torch.Tensor:
 
 
 def cases(args: Namespace) -> list[Case]:
+    if not args.list:
+        import devrun.ops.index_backend  # noqa: F401 - it takes seconds, which are better spent before the card is open
     generator = torch.Generator().manual_seed(args.seed)
 
     def draw(size: int, *shape: int) -> torch.Tensor:
@@ -70,7 +72,7 @@ def setup(device: Any, case: Case) -> Trial:
         return ttnn.from_torch(torch.ops.aten.index.Tensor(ttnn.to_torch(table), list(indices)), dtype=dtype)
 
     def compiled(outcome: Outcome) -> Comparison | str:
-        from devrun.ops.index_backend import IndexBackend  # slow to import, so only where it is used
+        from devrun.ops.index_backend import IndexBackend
 
         backend, module = IndexBackend(device), case["_module"]
         table = torch.tensor(outcome.values[0], dtype=getattr(torch, case["dtype"]))
