@@ -13,14 +13,14 @@ from devrun.wire.rows import Status
 SOURCES = {
     "kernels": ("evidence/kernels/reader.cpp", "void secret_kernel();"),
     "diff": ("evidence/uncommitted.diff", "+secret_change"),
-    "stacks": ("evidence/stacks.txt", "secret_function (/home/alice/lib/x.py:3)"),
-    "output": ("output.log", "secret_traceback on lab-7.example.org, by alice"),
+    "stacks": ("evidence/stacks.txt", "secret_function (/home/login1/lib/x.py:3)"),
+    "output": ("output.log", "secret_traceback on lab-7.example.org, by login1"),
 }
 
 
 @pytest.fixture
 def hung(nights):
-    kernel = "/home/alice/work/kernels/reader.cpp"
+    kernel = "/home/login1/work/kernels/reader.cpp"
     finding = Finding(Kind.HANG, "NCRISC waits.", device=0, core=(1, 0), risc="ncrisc", kernel=kernel).to_json()
     wrong = {"checks": {}, "seed": 7, "size": 64}
     folder = nights.write(
@@ -41,17 +41,17 @@ def hung(nights):
             Problem("p", "stuck", None, "hang", "no progress on lab-7", last_good=nights.origin(9)),
         ],
     )
-    command = ["python", "/home/alice/work/p.py", "--weights", "/data/alice/w.pt"]
+    command = ["python", "/home/login1/work/p.py", "--weights", "/data/login1/w.pt"]
     run = nights.add_run(
         folder,
         command=command,
-        cwd="/home/alice/work",
-        reproduce="/home/alice/devrun/bin/devrun --target card --python /home/alice/venv/bin/python --device 1 "
+        cwd="/home/login1/work",
+        reproduce="/home/login1/devrun/bin/devrun --target card --python /home/login1/venv/bin/python --device 1 "
         f"--watcher -- {' '.join(command)} --case stuck --seed 7",
         probe="p",
         seed=7,
         planned=["wrong", "stuck"],
-        env={"TT_METAL_HOME": "/home/alice/tt-metal", "ARCH_NAME": "wormhole_b0"},
+        env={"TT_METAL_HOME": "/home/login1/tt-metal", "ARCH_NAME": "wormhole_b0"},
         cards=[{"address": "0000:0a:00.0", "board": "n300", "firmware": "19.2.0.0"}],
     )
     for name, text in SOURCES.values():
@@ -105,7 +105,7 @@ def test_no_home_host_or_user_is_in_it_even_with_everything_included(hung, repor
     monkeypatch.setattr(socket, "socket", None)  # and nothing is sent
     text = report(hung, "--issue", "--include", "all", status=0).out
     assert text.count("secret") == 4
-    assert not any(word in text for word in ("alice", "/home", "lab-7", "example.org", str(hung)))
+    assert not any(word in text for word in ("login1", "/home", "lab-7", "example.org", str(hung)))
 
 
 def test_a_link_out_of_the_run_folder_is_not_followed(hung, report, tmp_path):
@@ -133,13 +133,13 @@ def test_mistakes_are_answered(nights, hung, report):
     [
         ("/scratch/my work/probes/p.py in /scratch/my work", "probes/p.py in ."),
         ("/scratch/my work2/p.py", ".../my work2/p.py"),
-        ("cd /home/bob; bob_kernel.cpp; Bob; bobbin", "cd ~; USER_kernel.cpp; USER; bobbin"),
-        ("-I/Users/bob/inc PATH=/usr/bin:/nfs/carol/tools", "-I.../inc PATH=/usr/bin:.../tools"),
-        ("file:///nfs/carol/x ~carol/y/z", "file://.../x .../z"),
-        ("/nfs/carol/venv/bin/python", "python"),
-        ("/nfs/carol/venv/lib/site-packages/ttnn/a.py:3", "ttnn/a.py:3"),
-        ("/nfs/carol/tt-metal/tt_metal/hw/a.h", "tt_metal/hw/a.h"),
-        ("carol@example.org on rack3 or rack3.lab.example", "USER@HOST on HOST or HOST"),
+        ("cd /home/acct; acct_kernel.cpp; Acct; acctbin", "cd ~; USER_kernel.cpp; USER; acctbin"),
+        ("-I/Users/acct/inc PATH=/usr/bin:/nfs/login3/tools", "-I.../inc PATH=/usr/bin:.../tools"),
+        ("file:///nfs/login3/x ~login3/y/z", "file://.../x .../z"),
+        ("/nfs/login3/venv/bin/python", "python"),
+        ("/nfs/login3/venv/lib/site-packages/ttnn/a.py:3", "ttnn/a.py:3"),
+        ("/nfs/login3/tt-metal/tt_metal/hw/a.h", "tt_metal/hw/a.h"),
+        ("login3@example.org on rack3 or rack3.lab.example", "USER@HOST on HOST or HOST"),
         ("/dev/tenstorrent/0, a/b/c, 1/2 // and /* this */", "/dev/tenstorrent/0, a/b/c, 1/2 // and /* this */"),
     ],
 )
