@@ -19,6 +19,21 @@ def width() -> int:
     return shutil.get_terminal_size((100, 24)).columns
 
 
+def fitted(text: str) -> str:
+    """For stdout: at a terminal, long lines break between words. A devrun command stays whole, to be pasted."""
+    if not sys.stdout.isatty():
+        return text
+    import textwrap
+
+    def fit(line: str) -> str:
+        if f"{program()} " in line:
+            return line
+        indent = " " * (len(line) - len(line.lstrip()) + 2)
+        return textwrap.fill(line, width(), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+    return "\n".join(map(fit, text.split("\n")))
+
+
 def plain(text: str) -> str:
     """`text` without colour codes and control characters. Tabs and line ends stay."""
     return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))

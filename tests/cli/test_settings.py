@@ -2,10 +2,12 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pexpect
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -196,6 +198,18 @@ def test_a_gitignore_of_the_users_own_is_left_as_it_is(tmp_path):
 
 def test_a_value_that_is_an_options_letter_is_a_value():
     assert parser_for("gate").parse(["h", "--baseline", "h"]).baseline == Path("h")
+
+
+def test_in_a_narrow_terminal_no_figure_is_split_and_a_command_stays_whole(tmp_path):
+    Path("nights").mkdir()
+    for name, time in {"nights/1.jsonl": 1.125, "now.jsonl": 2.625}.items():
+        Path(name).write_text(json.dumps({"case": "a_case", "ms_kernel": time}))
+    words = [*DEVRUN[1:], "gate", "now.jsonl", "--baseline", "nights"]
+    environ = {name: value for name, value in os.environ.items() if name != "COLUMNS"}
+    lines = pexpect.spawn(DEVRUN[0], words, env=environ, dimensions=(24, 40), timeout=120).read().decode().splitlines()
+    [too_long] = [line for line in lines if len(line) > 40]
+    assert too_long.endswith("devrun gate now.jsonl --baseline nights --accept --reason TEXT")
+    assert "1.125 -> 2.625" in " ".join(" ".join(lines).split())
 
 
 def test_doctor_says_what_a_card_lacks_and_how_to_fix_it(tmp_path):

@@ -8,7 +8,7 @@ import contextlib
 import json
 from pathlib import Path
 
-from devrun import settings
+from devrun import settings, terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,5 +28,5 @@ def run(args: argparse.Namespace) -> int:
 
     with stdout_on_stderr() if args.json else contextlib.nullcontext():
         result = climb(args.probe, args.passed_on, settings.resolve(args), args.baseline)
-    print(json.dumps(result.to_json()) if args.json else render(result))
+    print(json.dumps(result.to_json()) if args.json else terminal.fitted(render(result)))
     return result.exit_code

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from devrun import settings
+from devrun import settings, terminal
 from devrun.drill.exercises import EXERCISES
 
 _STATUS = {"pass": 0, "fail": 1, "not_exercised": 2}
@@ -28,5 +28,5 @@ def run(args: argparse.Namespace) -> int:
 
     options = [f"{settings.flag(name)}={value}" for name in _HANDED_ON if (value := getattr(args, name)) is not None]
     drill = course.run_drill(course.choose(args.kernels), settings.resolve(args), options, agreed=args.yes)
-    print(dumps(show.as_json(drill), indent=1) if args.json else show.as_text(drill))
+    print(dumps(show.as_json(drill), indent=1) if args.json else terminal.fitted(show.as_text(drill)))
     return _STATUS[drill.result.value]

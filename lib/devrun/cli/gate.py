@@ -6,6 +6,7 @@ import argparse
 import gc
 from pathlib import Path
 
+from devrun import terminal
 from devrun.errors import UserError
 from devrun.gate.rules import Rules, project_rules
 
@@ -79,7 +80,7 @@ def _gate(args: argparse.Namespace) -> int:
         text = report.render(judgement, args.results, folder, narrowed=bool(args.probe or args.case), options=options)
     if args.record:
         history.record_night(args.baseline, tonight)
-    print(dumps(as_json, indent=1) if args.json else text)
+    print(dumps(as_json, indent=1) if args.json else terminal.fitted(text))
     return 0 if args.accept else _STATUS[judgement.verdict.value]
 
 

@@ -50,7 +50,7 @@ def _write_reports(report: Report, folder: Path, args: argparse.Namespace) -> in
     if args.json:
         print(dumps(words.as_json(report, written)))
     else:
-        print(words.closing(report, page if page in written else None))
+        print(terminal.fitted(words.closing(report, page if page in written else None)))
     return OWN_ERROR_STATUS if len(written) < len(night.WRITERS) else int(not report.is_green)
 
 

@@ -48,7 +48,7 @@ def run_suite(request: Request) -> int:
 
         write_reports(desk.folder)
         folders.prune(request.settings.log_dir, desk.ledger.opened, request.suite.keep, request.history)
-    print_if_read(closing_text(desk.folder), sys.stdout)
+    print_if_read(terminal.fitted(closing_text(desk.folder)), sys.stdout)
     return status
 
 
