@@ -129,6 +129,16 @@ def test_ctrl_c_ends_the_run_in_progress_and_starts_no_other(tmp_path):
     assert json.loads(record.read_text())["verdict"] == "interrupted"
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_the_run_in_progress_does_not_outlive_the_drill(tmp_path, number):
+    python = python_that(tmp_path, f"echo $$ >{tmp_path}/pid.new; mv {tmp_path}/pid.new {tmp_path}/pid; exec sleep 600")
+    drill = Host(tmp_path).start("drill", "--yes", "--python", python)
+    support.wait_until((tmp_path / "pid").exists)
+    drill.send_signal(number)
+    assert support.finish(drill).returncode == -number
+    support.wait_until(lambda: not support.alive(int((tmp_path / "pid").read_text())))
+
+
 @pytest.mark.slow
 def test_a_process_that_outlives_devrun_is_found_and_ended(tmp_path, monkeypatch):
     leaky = f'sleep 600 2>/dev/null & echo $! >{tmp_path}/pid; {shlex.quote(support.DEVRUN[0])} "$@"'

@@ -16,6 +16,7 @@ from devrun import terminal
 from devrun.drill.judge import Run
 from devrun.errors import UserError
 from devrun.results.folder import latest_run, read_record
+from devrun.supervise import linux
 
 _MARK_VARIABLE = "DEVRUN_DRILL"
 _WORTH_SHOWING = ("devrun: ", "unhealthy: ", "not judged: ")
@@ -44,6 +45,8 @@ class Runner:
             text=True,
             errors="replace",
             start_new_session=True,
+            # Or it would outlive a drill that is killed, or that loses its terminal.
+            preexec_fn=lambda: linux.die_with_parent(of=signal.SIGTERM),
         ) as child:
             try:
                 self._show_devruns_words(child.stderr or ())

@@ -28,8 +28,8 @@ def adopt_orphans() -> None:
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def die_with_parent() -> None:
-    _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+def die_with_parent(of: signal.Signals = signal.SIGKILL) -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, int(of), 0, 0, 0)
 
 
 def proc_is_ours() -> bool:
