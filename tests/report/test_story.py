@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from devrun.report import night as reports
-from devrun.results.night import Age, Blame, CaseResult, Gate, KnownFailure, Problem, Weight
+from devrun.results.night import Age, Blame, CaseResult, Gate, KnownFailure, Problem, Weight, read_suite_night
 from devrun.results.record import Verdict
 from devrun.wire.rows import Status
 
@@ -188,3 +188,12 @@ def test_a_failed_check_comes_with_what_to_do_next(nights, report):
     folder = nights.write(cases=[CaseResult("p", "a", Status.FAIL, row=row)])
     for text in texts(folder, report(folder, status=1))[1:]:
         assert "which is a race" in text
+
+
+def test_keys_that_a_later_release_adds_are_ignored(mixed):
+    before = read_suite_night(mixed)
+    stored = json.loads((mixed / "night.json").read_text())
+    for table in (stored, stored["shard"], stored["problems"][0], stored["cases"][4]["known"], stored["gate"]):
+        table["added_later"] = 1
+    (mixed / "night.json").write_text(json.dumps(stored))
+    assert read_suite_night(mixed) == before

@@ -205,7 +205,7 @@ def _night(fields: Mapping[str, Any]) -> SuiteNight:
         **dict.fromkeys(("origin", "previous", "last_green"), Origin.from_json),
         **dict.fromkeys(("problems", "fixed"), _each(problem_from_json)),
         verdict=Verdict,
-        shard=lambda shard: Shard(**shard),
+        shard=lambda shard: _build(Shard, shard, number=int, of=int),
         cases=_each(_case),
         gate=lambda gate: _build(Gate, gate, nights=_each(Origin.from_json), series=_each(_series)),
     )
@@ -213,11 +213,11 @@ def _night(fields: Mapping[str, Any]) -> SuiteNight:
 
 def _case(fields: Mapping[str, Any]) -> CaseResult:
     attempts = dict.fromkeys(("attempt", "with_watcher", "measured_again"), lambda a: _build(Attempt, a, status=Status))
-    return _build(CaseResult, fields, status=Status, known=lambda known: KnownFailure(**known), **attempts)
+    return _build(CaseResult, fields, status=Status, known=lambda known: _build(KnownFailure, known), **attempts)
 
 
 def _series(fields: Mapping[str, Any]) -> Series:
-    return _build(Series, fields, accepted=_each(lambda entry: Acceptance(**entry)))
+    return _build(Series, fields, accepted=_each(lambda entry: _build(Acceptance, entry)))
 
 
 def _each(convert: Any) -> Any:
@@ -226,4 +226,5 @@ def _each(convert: Any) -> Any:
 
 def _build(kind: Any, fields: Mapping[str, Any], /, **converters: Any) -> Any:
     converted = {name: convert(fields[name]) for name, convert in converters.items() if fields.get(name) is not None}
-    return kind(**{**fields, **converted})
+    # A later devrun may add keys without a new schema.
+    return kind(**{name: value for name, value in {**fields, **converted}.items() if name in kind._fields})
