@@ -10,7 +10,9 @@ import pytest
 
 ALLOWED = {
     "wire": {"pytest"},  # by its pytest plugin alone, which nothing but pytest imports
-    **dict.fromkeys(("probe", "ops", "emu"), frozenset({"numpy", "torch", "ttnn"})),
+    **dict.fromkeys(
+        ("probe", "ops", "emu"), frozenset({"numpy", "torch", "functorch", "ttnn"})
+    ),  # torch ships functorch
 }
 
 

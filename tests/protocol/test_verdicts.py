@@ -131,7 +131,7 @@ def test_a_latest_link_that_cannot_be_replaced_costs_the_run_folder_nothing(tmp_
     result = devrun("--", "true", cwd=tmp_path)
     assert "cannot be pointed to this run" in result.stderr
     assert "run folder: logs/runs/" in result.stderr
-    assert sorted(path.name for path in (tmp_path / "logs").iterdir()) == ["latest", "runs"]
+    assert sorted(path.name for path in (tmp_path / "logs").iterdir()) == [".gitignore", "latest", "runs"]
 
 
 def test_repeat_leaks_no_descriptors(tmp_path):
