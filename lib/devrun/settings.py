@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from devrun.errors import UserError, did_you_mean
+from devrun.errors import UserError, did_you_mean, nearest, why_unreadable
 
 TARGETS = ("card", "sim", "dry", "emu")
 _COMMAND_TABLES = ("gate",)
@@ -124,6 +124,7 @@ def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
 
 
 def resolve(args: argparse.Namespace) -> Settings:
+    _refuse_mistyped_variables()
     project, table = _project()
     values = {}
     for name, option in _OPTIONS.items():
@@ -146,6 +147,16 @@ def resolve(args: argparse.Namespace) -> Settings:
     return Settings(**values)
 
 
+def _refuse_mistyped_variables() -> None:
+    """DEVRUN_DEVICES would otherwise mean every card. Names that are like no setting belong to others."""
+    for variable in os.environ:
+        prefix, _, name = variable.lower().partition("_")
+        if prefix == "devrun" and (meant := name if name in _OPTIONS else nearest(name, _OPTIONS)):
+            right = f"DEVRUN_{meant.upper()}"
+            if right not in os.environ:
+                raise UserError(f"the variable {variable} is not a setting; did you mean '{right}'?")
+
+
 def project_table(name: str) -> tuple[Path, dict[str, Any]]:
     """The nearest pyproject.toml, and its `[tool.devrun.<name>]` table."""
     project, table = _project()
@@ -163,7 +174,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
+        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
     except UnicodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

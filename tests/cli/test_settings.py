@@ -212,6 +212,34 @@ def test_in_a_narrow_terminal_no_figure_is_split_and_a_command_stays_whole(tmp_p
     assert "1.125 -> 2.625" in " ".join(" ".join(lines).split())
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("DEVRUN_DEVICES", "DEVRUN_DEVICE"), ("DEVRUN_LOGDIR", "DEVRUN_LOG_DIR"), ("devrun_stall", "DEVRUN_STALL")],
+)
+def test_a_mistyped_variable_is_refused_and_one_that_is_like_no_setting_is_not(monkeypatch, typed, meant):
+    monkeypatch.setenv("DEVRUN_HOME", "/shared")
+    assert resolve() == settings.Settings()
+    monkeypatch.setenv(typed, "1")
+    with pytest.raises(UserError, match=f"{typed} is not a setting; did you mean '{meant}'"):
+        resolve()
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("suite probes/nightyl.toml", "probes/nightly.toml"),
+        ("suite porbes/nightly.toml", "probes/nightly.toml"),
+        ("report kept/lastest", "kept/latest"),
+    ],
+)
+def test_a_mistyped_path_gets_the_nearest_one(words, meant, capsys):
+    for name in ("probes/nightly.toml", "kept/latest/run.json"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+    assert main(words.split())
+    assert f"did you mean '{meant}" in capsys.readouterr().err
+
+
 def test_doctor_says_what_a_card_lacks_and_how_to_fix_it(tmp_path):
     result = Host(tmp_path).devrun("doctor", "--json", "--python", sys.executable)
     report = json.loads(result.stdout)

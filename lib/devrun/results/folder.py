@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from devrun.errors import UserError
+from devrun.errors import UserError, why_unreadable
 from devrun.results.record import SCHEMA, RunRecord
 from devrun.wire import rows
 from devrun.wire.files import replace_text
@@ -119,7 +119,7 @@ def read_record(folder: Path) -> RunRecord:
     try:
         record = json.loads(path.read_bytes())
     except OSError as error:
-        raise UserError(f"{folder} is not a run folder: cannot read {RECORD}: {error.strerror}") from None
+        raise UserError(f"{folder} is not a run folder: cannot read {RECORD}: {why_unreadable(path, error)}") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not valid JSON: {error}") from None
     schema = record.get("schema") if isinstance(record, dict) else None
