@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 from devrun.probe import Baseline, Input, Probe, Trial, cases
 from devrun.probe.device import Device
+from devrun.probe.output import Output
 from devrun.probe.target import Target
 from devrun.probe.waits import Waits
 from devrun.wire import events
@@ -133,6 +134,22 @@ def test_a_probes_own_flags_decide_its_cases(run_probe):
     assert run_probe(probe, "--terms", 3, "--small").row["case"] == "terms3-small"
     assert "did you mean '--terms'?" in run_probe(probe, "--trems=3").err
     assert "must be 1 or more" in run_probe(probe, "--loop", 0).err
+
+
+def test_a_mistyped_choice_gets_the_nearest_one(run_probe):
+    probe = Probe(lambda args: THREE, lambda device, case: RIGHT)
+    probe.add_argument("--dtype", choices=["bfloat16", "float32"])
+    assert "did you mean 'bfloat16'?" in run_probe(probe, "--dtype", "bflaot16").err
+
+
+def test_each_line_is_one_write_so_that_merged_streams_keep_their_lines(monkeypatch):
+    writes = []
+    for name in ("stdout", "stderr"):
+        monkeypatch.setattr(f"sys.{name}", SimpleNamespace(write=writes.append, flush=lambda: None))
+    output = Output("p", None)
+    output.trouble = "no weights"
+    output.finish()
+    assert writes == ["p: no weights\n", "FAILED\n"]
 
 
 def test_device_options_reach_ttnn(run_probe):

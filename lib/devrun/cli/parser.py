@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from devrun.errors import UserError, did_you_mean
+from devrun.wire.arguments import ChoiceParser
 
 
 class _Formatter(argparse.HelpFormatter):
@@ -25,7 +26,7 @@ def _table(text: str, width: int) -> str:
     return "\n".join(textwrap.fill(row, width, subsequent_indent=" " * second_column) for row in rows)
 
 
-class Parser(argparse.ArgumentParser):
+class Parser(ChoiceParser):
     def __init__(self, prog: str, description: str | None) -> None:
         # No abbreviations: a script that relied on one would break when an option is added.
         super().__init__(prog=prog, description=description, allow_abbrev=False)
@@ -34,10 +35,6 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see {self.prog} --help)")
-
-    def _check_value(self, action: argparse.Action, value: str) -> None:
-        if action.choices is not None and value not in action.choices:
-            self.error(f"there is no {action.dest} '{value}'; {did_you_mean(value, action.choices)}")
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         """A parser that has a default for `passed_on` gets there, unparsed, the words after `--`."""

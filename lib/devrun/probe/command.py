@@ -16,6 +16,7 @@ from devrun.probe.cases import by_name, select
 from devrun.probe.declaration import Case, Trial
 from devrun.probe.output import Output
 from devrun.wire import events
+from devrun.wire.arguments import ChoiceParser
 from devrun.wire.debugging import allow_inspection
 
 
@@ -91,7 +92,7 @@ class Probe:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = ChoiceParser(
         description=sys.modules["__main__"].__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import TextIO
 
 from devrun.errors import UserError
 from devrun.wire import events, rows
@@ -32,7 +33,7 @@ class Output:
         self._lines.append(rows.dumps(row))
         events.send(events.CaseEnded(row))
         self._write_json()
-        print(self._lines[-1], flush=True)
+        _write_line(self._lines[-1], sys.stdout)
         if failed := [check for check, result in row["checks"].items() if result["status"] == CheckStatus.FAIL]:
             # The first is nearest to the cause. The row has the others' reasons.
             others = f" (and {', '.join(failed[1:])})" if failed[1:] else ""
@@ -42,7 +43,7 @@ class Output:
             self.note(f"{row['case']} kept its {kind.replace('_', ' ')} in {path}")
 
     def note(self, text: str) -> None:
-        print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", f"{self._probe}: {text}"), file=sys.stderr, flush=True)
+        _write_line(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", f"{self._probe}: {text}"), sys.stderr)
 
     def finish(self) -> bool:
         """Print the summary, and return whether all is well."""
@@ -56,7 +57,7 @@ class Output:
             cases = f"{len(self._rows)} case{'s' * (len(self._rows) > 1)}"
             self.note(f"{cases} on {self._rows[0]['target']}: {counts}; {skipped} checks skipped")
         ok = set(statuses) == {Status.PASS.value} and not self.trouble
-        print("ALL OK" if ok else "FAILED", flush=True)
+        _write_line("ALL OK" if ok else "FAILED", sys.stdout)
         return ok
 
     def _note_skips(self) -> None:
@@ -76,6 +77,12 @@ class Output:
                 replace_text(self._json_path.resolve(), f"[\n{text}\n]\n" if text else "[]\n")
             except OSError as error:
                 raise UserError(f"--json {self._json_path}: cannot write it: {error.strerror}") from None
+
+
+def _write_line(text: str, stream: TextIO) -> None:
+    """In one write. print makes two, and where both streams go to one place, a line of the other lands between."""
+    stream.write(f"{text}\n")
+    stream.flush()
 
 
 def send_native_output_to_stderr() -> None:
