@@ -230,6 +230,8 @@ def test_a_mistyped_variable_is_refused_and_one_that_is_like_no_setting_is_not(m
         ("suite probes/nightyl.toml", "probes/nightly.toml"),
         ("suite porbes/nightly.toml", "probes/nightly.toml"),
         ("report kept/lastest", "kept/latest"),
+        ("triage kept/lastest", "kept/latest"),
+        ("gate kept/lastest --baseline kept", "kept/latest"),
     ],
 )
 def test_a_mistyped_path_gets_the_nearest_one(words, meant, capsys):

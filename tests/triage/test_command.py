@@ -148,3 +148,9 @@ def test_a_red_night_keeps_its_hang_and_names_what_the_gate_found(run, tmp_path)
     hang, failed, gated = run("fail", findings=[read_text(HUNG)[0].to_json()], rows=[command])
     assert (hang.kind, gated.explanation) == (Kind.HANG, "slower: bench matmul ms_kernel: 1 -> 2")
     assert "lint" in failed.explanation and "--case" not in failed.next_step
+
+
+def test_an_empty_log_is_called_empty(tmp_path, capsys):
+    (tmp_path / "a.log").touch()
+    assert main(["triage", str(tmp_path / "a.log")]) == 0
+    assert "a.log is empty" in capsys.readouterr().err

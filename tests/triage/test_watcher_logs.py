@@ -237,3 +237,10 @@ def test_a_path_cut_anywhere_neither_hides_a_hang_nor_accuses_a_dispatch_kernel(
 def test_a_kernel_id_that_was_cut_does_not_name_another_kernel():
     (finding,) = read_text(f"k_id[1]: {DISPATCH}\n{LINE.format('D', '1')}")
     assert (finding.waypoint, finding.kernel) == ("CWFW", None)
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_file_reads_the_same_with_any_line_end(tmp_path, line_end):
+    text, path = log(*[STARVED] * 4), tmp_path / "watcher.log"
+    path.write_bytes(text.replace("\n", line_end).encode())
+    assert read_logs([path]) == read_text(text) != []

@@ -27,6 +27,9 @@ def run(args: argparse.Namespace) -> int:
     from devrun.triage.findings import reset_advised
     from devrun.triage.runs import triage
 
+    for path in args.sources:
+        if path.is_file() and not path.stat().st_size:
+            terminal.say(f"warning: {path} is empty")
     findings, runs = triage(args.sources or [latest_run(settings.resolve(args).log_dir)])
     if args.json:
         listed = [finding.to_json() for finding in findings]

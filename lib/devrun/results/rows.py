@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from devrun import terminal
-from devrun.errors import UserError
+from devrun.errors import UserError, why_unreadable
 from devrun.results import folder
 from devrun.results.folder import NewerSchema
 from devrun.results.record import Verdict
@@ -137,7 +137,7 @@ def read_origin(path: Path) -> Origin:
             start = file.read(64)
             line = start + file.readline() if NIGHT_KEY.encode() in start else b""
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
+        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
     return _recorded_origin(path, _parse(line.removeprefix(codecs.BOM_UTF8))) or Origin(path.name)
 
 
@@ -161,7 +161,7 @@ def _read_file(path: Path) -> Night:
     try:
         whole = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
+        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
     data = whole.strip()
     rows = _parse(data if data.startswith(b"[") else b"[%b]" % data.replace(b"\n", b","))
     if isinstance(rows, list) and set(map(type, rows)) <= {dict}:

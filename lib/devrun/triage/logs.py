@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from devrun.errors import UserError
+from devrun.errors import UserError, why_unreadable
 from devrun.triage import dumps, past_dumps, text, tt_triage
 from devrun.triage.anchors import Anchors
 from devrun.triage.console import ConsoleScanner
@@ -67,7 +67,7 @@ class _Logs:
                 _skip_old_dumps(file)
                 self.add_stream(file, str(path), _names_beside(path))
         except OSError as error:
-            raise UserError(f"{path}: {error.strerror}") from None
+            raise UserError(f"{path}: {why_unreadable(path, error)}") from None
 
     def add_stream(self, stream: BinaryIO, name: str, kernel_names: dict[int, str] | None = None) -> None:
         scanner = ConsoleScanner()
@@ -135,8 +135,9 @@ def _skip_old_dumps(file: BinaryIO) -> None:
     if start or re.match(rb"At [\d.]{1,22}s starting", samples[0]):
         # What an earlier process appended, a stack overflow included, says nothing about the last one.
         tail = os.pread(descriptor, WATCHER_TAIL, start)
-        file.seek(start + max(tail.rfind(b"s starting\n"), tail.rfind(b"s starting\r"), 0))
-        file.readline(_SAMPLE)
+        begin = max(tail.rfind(b"s starting\n"), tail.rfind(b"s starting\r"), 0)
+        line_end = re.compile(rb"[\r\n]").search(tail, begin)
+        file.seek(start + (line_end.end() if line_end else begin))
 
 
 def _names_beside(path: Path) -> dict[int, str]:
