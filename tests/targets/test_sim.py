@@ -136,3 +136,13 @@ def test_a_missing_simulator_of_the_users_is_unavailable(tmp_path):
     result = support.devrun("--target", "sim", "--", "true", cwd=tmp_path, env={"TT_METAL_SIMULATOR": "/no/such.so"})
     assert result.returncode == 125
     assert "/no/such.so, which does not exist" in result.stderr
+
+
+@pytest.mark.sim
+def test_the_shared_memory_of_mpi_does_not_outlive_the_run(tmp_path):
+    body = """
+        print(*(line for line in open("/proc/self/maps") if "sm_segment" in line), flush=True)
+        os._exit(0)
+    """
+    [segment] = {word for word in run_script("sim", tmp_path, body).stdout.split() if "sm_segment" in word}
+    assert not Path(segment).exists()

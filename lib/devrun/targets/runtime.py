@@ -40,6 +40,8 @@ def isolation(site: Site) -> dict[str, str | None]:
         # Never the user's cache: a card would later run the kernels that were left in it, dry's placeholders too.
         "TT_METAL_CACHE": str(site.workspace / "kernels"),
         "PYTHONNOUSERSITE": "1",
+        # ttnn starts Open MPI, which would leave a file in /dev/shm after each run.
+        "OMPI_MCA_btl_sm_backing_directory": str(site.scratch),
     }
 
 
