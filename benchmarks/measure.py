@@ -62,8 +62,10 @@ def command_cost(
             if process.returncode != status:
                 errors.seek(0)
                 raise RuntimeError(f"{command} exited {process.returncode}: {errors.read()[-2000:]!r}")
-        costs.append(Cost(seconds, usage.ru_maxrss / 1024))
-    return min(costs)
+        # A child's high-water mark starts at ours, so one that is no higher says nothing about the child.
+        peak_mb = usage.ru_maxrss / 1024
+        costs.append(Cost(seconds, peak_mb if peak_mb > _high_water_mb() else None))
+    return min(costs, key=lambda cost: cost.seconds)
 
 
 def call_cost(call: Callable[[], object], *, repeats: int = 5) -> Cost:

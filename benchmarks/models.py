@@ -31,6 +31,8 @@ def _models() -> Iterator[Line]:
             theirs = call_cost(resize, repeats=9)
             work = f"float64 up-sampling, {batch}x{side}x{side}x{channels} to {side_out}x{side_out}"
             yield Line(work, ours, f"torch, {layout}", theirs, "half its time", ours.seconds <= theirs.seconds / 2)
+        floor = call_cost(partial(np.ones, (batch, side_out, side_out, channels)), repeats=9)
+        yield Line("", "", "the floor: filling an array of the result's size", floor, "", None)
 
 
 def _probe_on_emu(folder: Path) -> Line:

@@ -1,9 +1,11 @@
 """Linear interpolation on the host, in float64."""
 
-import itertools
+import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from devrun.ops.formats import Array
 
@@ -51,19 +53,17 @@ def interp_matrix(size_in: int, size_out: int, *, mode: str = "linear", align_co
     return matrix
 
 
-def _resize_middle_axis(x: Array, size: int) -> Array:
-    """Outputs between the same two inputs are one small matrix product, which BLAS writes in a single pass."""
-    sources, weights = linear_taps(x.shape[1], size)
-    out = np.empty((x.shape[0], size, x.shape[2]))
-    low = sources[:, 0]
-    for start, stop in itertools.pairwise([0, *(np.flatnonzero(np.diff(low)) + 1), size]):
-        pair = x[:, low[start] : low[start] + 2]
-        np.matmul(weights[start:stop, : pair.shape[1]], pair, out=out[:, start:stop])
-    return out
-
-
 def bilinear(images: Array, size: Size) -> Array:
-    """Resize [..., height, width, channels] with aligned corners."""
+    """Resize [..., height, width, channels] with aligned corners, as one sparse product that writes the result once."""
     *batch, height, width, channels = images.shape
-    wide = _resize_middle_axis(np.asarray(images, np.float64).reshape(-1, width, channels), size[1])
-    return _resize_middle_axis(wide.reshape(-1, height, size[1] * channels), size[0]).reshape(*batch, *size, channels)
+    pixels = np.ascontiguousarray(images, np.float64).reshape(-1, channels)
+    sources, weights = bilinear_taps((height, width), size, math.prod(batch))
+    result = np.empty((len(sources), channels))  # numpy asks for huge pages, and torch does not
+    starts = torch.arange(0, sources.size + 1, sources.shape[1])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # that sparse tensors are in beta, and that `pixels` is read-only
+        columns, values = torch.from_numpy(sources.ravel()), torch.from_numpy(weights.ravel())
+        matrix = torch.sparse_csr_tensor(starts, columns, values, (len(result), len(pixels)), check_invariants=False)
+        out = torch.from_numpy(result)
+        torch.addmm(out, matrix, torch.from_numpy(pixels), beta=0, out=out)
+    return result.reshape(*batch, *size, channels)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ Pair = int | Sequence[int]
 
 NO_PIXEL = -1
 
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 19
+_THREADS = 2
 
 
 class Axis(NamedTuple):
@@ -113,15 +115,21 @@ def max_pool(images: Array, window: Window) -> Array:
     # One axis after the other, a few rows at a time, so that the second finds the first's result in the cache.
     rows = max(_BLOCK_BYTES // (width * channels * images.itemsize), 1)
     count = max(rows // down.outputs, 1)
-    between = np.empty((count, min(rows, down.outputs), width, channels), images.dtype)
     columns = _reads(across, range(across.outputs))
-    for top in range(0, down.outputs, rows):
-        reads = _reads(down, range(top, min(top + rows, down.outputs)))
-        for first in range(0, len(stack), count):
-            out = result[first : first + count, top : top + rows]
-            half = between[: out.shape[0], : out.shape[1]]
-            _reduce(stack[first : first + count].swapaxes(0, 1), half.swapaxes(0, 1), reads)
-            _reduce(half.swapaxes(0, 2), out.swapaxes(0, 2), columns)
+
+    def pool_bands(tops: Array) -> None:
+        between = np.empty((count, min(rows, down.outputs), width, channels), images.dtype)
+        for top in tops.tolist():
+            reads = _reads(down, range(top, min(top + rows, down.outputs)))
+            for first in range(0, len(stack), count):
+                out = result[first : first + count, top : top + rows]
+                half = between[: out.shape[0], : out.shape[1]]
+                _reduce(stack[first : first + count].swapaxes(0, 1), half.swapaxes(0, 1), reads)
+                _reduce(half.swapaxes(0, 2), out.swapaxes(0, 2), columns)
+
+    # One core cannot use all the memory's bandwidth, and numpy lets go of the interpreter.
+    with ThreadPoolExecutor(_THREADS) as threads:
+        list(threads.map(pool_bands, np.array_split(np.arange(0, down.outputs, rows), _THREADS)))
     return result.reshape(*batch, *result.shape[1:])
 
 
