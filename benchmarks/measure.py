@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-import tempfile
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +12,19 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 DEVRUN = str(ROOT / "bin" / "devrun")
+
+# A child's high-water mark of memory starts at its parent's, so the parent is a process with next to nothing in it.
+_STOPWATCH = """
+import os, sys, time
+from _signal import SIGPIPE
+drop_output = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+started = time.perf_counter()
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=drop_output, setsigdef=[SIGPIPE])
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - started, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+_STOPWATCH_MB = 11
 
 
 class Cost(NamedTuple):
@@ -46,25 +59,17 @@ def command_cost(
     """The best wall time of a command, and the peak memory of its largest process. Its output is dropped."""
     costs = []
     for _ in range(repeats):
-        with tempfile.TemporaryFile() as errors:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env={**os.environ, **(env or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-            )
-            _, waited, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            process.returncode = os.waitstatus_to_exitcode(waited)
-            if process.returncode != status:
-                errors.seek(0)
-                raise RuntimeError(f"{command} exited {process.returncode}: {errors.read()[-2000:]!r}")
-        # A child's high-water mark starts at ours, so one that is no higher says nothing about the child.
-        peak_mb = usage.ru_maxrss / 1024
-        costs.append(Cost(seconds, peak_mb if peak_mb > _high_water_mb() else None))
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _STOPWATCH, *command],
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        if done.returncode != status:
+            raise RuntimeError(f"{command} exited {done.returncode}: {done.stderr[-2000:]!r}")
+        seconds, peak_mb = map(float, done.stdout.split())
+        costs.append(Cost(seconds, peak_mb if peak_mb > _STOPWATCH_MB else None))
     return min(costs, key=lambda cost: cost.seconds)
 
 

@@ -68,7 +68,7 @@ def counts(row: Row, path: str) -> str:
     operations, moved, peak = (row[f"{kind}_{path}"] for kind in ("device_ops", "bytes_moved", "peak_l1"))
     if operations is None:
         return "cannot run"
-    return f"{operations} op{'s' * (operations != 1)}, {moved / 2**20:.3g} MB moved, {peak / 1024:.0f} KB of L1 a core"
+    return f"{operations} op{'s' * (operations != 1)}, {moved / 1e6:.3g} MB moved, {peak / 1024:.0f} KiB of L1 a core"
 
 
 def measure() -> Iterator[Line]:

@@ -28,11 +28,11 @@ _STAGE = "import sys; from support.cards import Host; Host(sys.argv[1], 4)"
 
 def measure() -> Iterator[Line]:
     for commands in (1_000, 10_000):
-        yield _trivial_commands(commands)
+        yield from _trivial_commands(commands)
     yield _four_cards()
 
 
-def _trivial_commands(count: int) -> Line:
+def _trivial_commands(count: int) -> Iterator[Line]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         # As a suite is run: in a checkout, whose commit each run records.
@@ -45,11 +45,11 @@ def _trivial_commands(count: int) -> Line:
         repeats = 3 if count <= 1_000 else 1
         ours = command_cost([DEVRUN, "suite", "suite.toml"], cwd=folder, repeats=repeats)
         theirs = command_cost(["xargs", "-a", "commands", "-n", "1", "timeout", "900"], cwd=folder, repeats=repeats)
+        report = command_cost([DEVRUN, "report", "--out", "report"], cwd=folder, repeats=repeats)
     more_ms = (ours.seconds - theirs.seconds) / count * 1000
     work, goal = f"a suite of {count:,} trivial commands, with gate and reports", "at most 20 ms more a command"
-    return Line(
-        work, f"{ours} ({more_ms:.1f} ms more each)", "xargs timeout", Cost(theirs.seconds), goal, more_ms <= 20
-    )
+    yield Line(work, f"{ours} ({more_ms:.1f} ms more each)", "xargs timeout", Cost(theirs.seconds), goal, more_ms <= 20)
+    yield Line("its report alone", report, "", "", "under 3 s", report.seconds < 3)
 
 
 def _four_cards() -> Line:

@@ -77,8 +77,9 @@ def _start_up(folder: Path) -> Iterator[Line]:
 def _relay(folder: Path, size: int) -> Line:
     source = f"yes '{LOG_LINE}' | head -c {size}"
     ours = command_cost(["sh", "-c", '"$0" -- sh -c "$1" | cat', DEVRUN, source], cwd=folder)
-    tee = command_cost(["sh", "-c", f"{source} | tee tee.log | cat; rm tee.log"], cwd=folder)
-    met = ours.seconds <= tee.seconds and (ours.peak_mb or 0) < 50
+    # A new file each time, or tee would be charged for freeing the last one.
+    tee = command_cost(["sh", "-c", f"{source} | tee tee.$$.log | cat"], cwd=folder)
+    met = ours.seconds <= tee.seconds and ours.peak_mb is not None and ours.peak_mb < 50
     return Line(f"{size // 10**6} MB of output", ours, "`tee`", Cost(tee.seconds), "as fast, in under 50 MB", met)
 
 

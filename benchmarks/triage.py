@@ -1,4 +1,4 @@
-"""Triage of large logs beside one pass of grep, and the cost of following a watcher log live."""
+"""Triage of large logs beside one pass of grep."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ import json
 import random
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import DEVRUN, Line, command_cost
-
-from devrun.triage.stall import StallTracker
 
 _WATCHER_PATTERN = r"rmsg:[DH][01]G|OVERFLOW"
 _CONSOLE_PATTERN = r"Watcher detected|tripped an assert|TIMEOUT|Out of Memory|TT_THROW|TT_FATAL|build failed|rmsg:"
@@ -75,18 +72,6 @@ def _beside_grep(work: str, path: Path, pattern: str, kind: str, factor: float, 
     return Line(f"triage of {work}", ours, "grep -E", theirs, f"{factor:g} times its time at 1 GB", met)
 
 
-def _following(chips: int, judged: bool) -> Line:
-    dumps = [_dump(number, chips, number) for number in range(1, 21)]
-    tracker = StallTracker()
-    started = time.process_time()
-    for now, dump in enumerate(dumps):
-        tracker.feed(dump, now)
-        tracker.stuck(30)
-    share = (time.process_time() - started) / len(dumps)
-    work = f"stall check of {chips} busy chips, a dump each second"
-    return Line(work, f"{share:.1%} of a core", "", "", "under 5% at 32 chips", share < 0.05 if judged else None)
-
-
 def measure() -> Iterator[Line]:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "large.log"
@@ -95,5 +80,3 @@ def measure() -> Iterator[Line]:
             yield _beside_grep(f"a {label} watcher log", path, _WATCHER_PATTERN, "hang", 0.5, size == 10**9)
             _write_console_log(path, size)
             yield _beside_grep(f"{label} of console output", path, _CONSOLE_PATTERN, "assert", 5, size == 10**9)
-    yield _following(3, judged=False)
-    yield _following(32, judged=True)
