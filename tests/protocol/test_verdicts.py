@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from devrun.errors import UserError
 from devrun.protocol.progress import PrintedRows
-from devrun.results.folder import read_record
+from devrun.results.folder import new_run_path, read_record
 from devrun.results.provenance import without_secrets
+from devrun.results.rows import Origin
 from support import devrun, finish, last_record, last_rows, start, wait_until
 from support.scripts import await_ready, processes_in, python
 
@@ -66,6 +67,17 @@ def test_the_record_says_running_until_the_end(tmp_path):
         record
     )
     assert (tmp_path / "logs/latest").readlink().as_posix() == f"runs/{record['id']}"
+
+
+def test_runs_that_start_in_the_same_second_keep_their_order(tmp_path, monkeypatch):
+    names = []
+    for millisecond, random_bytes in [(5, b"\x99\x99\x99"), (40, b"\x12\x3a\xbc"), (900, b"\xab\xcd\xef")]:
+        with monkeypatch.context() as patch:
+            patch.setattr("time.time", lambda now=1e9 + millisecond / 1000: now)
+            patch.setattr("os.urandom", lambda _, fixed=random_bytes: fixed)
+            names.append(new_run_path(tmp_path).name)
+    assert sorted(names) == names
+    assert sorted(names, key=lambda name: Origin(name, "2001-09-09T01:46:40Z").order) == names
 
 
 def test_a_record_from_a_newer_devrun_is_refused_by_name(tmp_path):

@@ -100,7 +100,8 @@ def new_run_path(log_dir: Path) -> Path:
     """A path that no other run has. Names sort by starting time, in UTC."""
     now = time.time()
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
-    return run_path(log_dir, f"{stamp}-{int(now % 1 * 1000):03d}{os.urandom(3).hex()}")
+    # The milliseconds stand apart, or an order that reads numbers as numbers would join them to the random digits.
+    return run_path(log_dir, f"{stamp}-{int(now % 1 * 1000):03d}-{os.urandom(3).hex()}")
 
 
 def run_path(log_dir: Path, run_id: str) -> Path:
