@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devrun.ops import bilinear, formats, interp_matrix, resize_grid
-from devrun.ops.upsample_plan import GROUP, Plan
+from devrun.ops.upsample_plan import GROUP, UpsamplePlan
 
 sizes = st.tuples(st.integers(1, 24), st.integers(1, 24))
 
@@ -68,9 +68,9 @@ def test_rounding_moves_a_tie_away_from_zero_by_half_a_step():
 @given(sizes, sizes, st.integers(1, 3), st.integers(1, 3), st.booleans())
 def test_no_two_products_of_an_output_share_a_group(size_in, size_out, batch, terms, one_block):
     block_tiles = formats.tiles(batch * size_out[0] * size_out[1]) if one_block else 1
-    weights = Plan(size_in, size_out, batch, terms, block_tiles).weights()
+    weights = UpsamplePlan(size_in, size_out, batch, terms, block_tiles).weights()
     assert np.count_nonzero(weights.reshape(-1, GROUP), axis=1).max() == 1
 
 
 def test_the_work_for_each_output_does_not_grow_with_the_image():
-    assert [Plan((n, n), (2 * n, 2 * n), 1, 2, 1).inner_tiles for n in (64, 128, 256)] == [4, 4, 4]
+    assert [UpsamplePlan((n, n), (2 * n, 2 * n), 1, 2, 1).inner_tiles for n in (64, 128, 256)] == [4, 4, 4]

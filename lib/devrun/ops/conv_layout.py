@@ -13,10 +13,6 @@ import numpy as np
 from devrun.ops.convolution import Convolution
 from devrun.ops.formats import TILE, Array, tiles
 
-_CACHED_VALUES = 1 << 15
-"""The model transposes this many values at a time, which stay in the processor's cache."""
-_FILTERS_AT_ONCE, _CACHE_LINE = 256, 8
-
 
 @dataclass(frozen=True)
 class WeightLayout:
@@ -42,15 +38,15 @@ class WeightLayout:
     def weight(self, weight: Array) -> Array:
         """From PyTorch's [out, in / groups, height, width] to [1, 1, rows, columns], with all padding."""
         conv, (height, width) = self.conv, self.conv.kernel
+        filters = weight.reshape(conv.weight_shape)
+        outputs, inputs = conv.out_channels // conv.groups, conv.in_channels // conv.groups
+        dense = np.zeros((self.columns, self.channels, height, width))
+        for group in range(conv.groups):
+            its_outputs = slice(group * outputs, (group + 1) * outputs)
+            dense[its_outputs, group * inputs : (group + 1) * inputs] = filters[its_outputs]
+        ordered = dense.reshape(self.columns, self.shards, self.shard_channels, height, width).transpose(1, 3, 4, 2, 0)
         matrix = np.zeros((self.shards, height, self.kernel_row, self.columns))
-        slots = matrix[:, :, : width * self.shard_channels].reshape(self.shards, height, width, -1, self.columns)
-        filters = weight.reshape(conv.groups, -1, *conv.weight_shape[1:])
-        if conv.groups > 1:
-            shard, channel = np.divmod(np.arange(conv.in_channels).reshape(conv.groups, 1, -1), self.shard_channels)
-            slots[shard, :, :, channel, np.arange(conv.out_channels).reshape(conv.groups, -1, 1)] = filters
-        else:
-            for number, first in enumerate(range(0, conv.in_channels, self.shard_channels)):
-                _transpose(filters[0, :, first : first + self.shard_channels], slots[number])
+        matrix[:, :, : width * self.shard_channels] = ordered.reshape(self.shards, height, -1, self.columns)
         return matrix.reshape(1, 1, self.rows, self.columns)
 
     def bias(self, bias: Array) -> Array:
@@ -58,20 +54,3 @@ class WeightLayout:
         matrix = np.zeros((1, 1, TILE, self.columns))
         matrix[0, 0, 0, : self.conv.out_channels] = bias.reshape(self.conv.out_channels)
         return matrix
-
-
-def _transpose(filters: Array, slots: Array) -> None:
-    """From [out, in, height, width] into [height, width, in, out], which may have room for more."""
-    outputs, inputs, height, width = filters.shape
-    across = min(outputs, _FILTERS_AT_ONCE)
-    down = min(max(_CACHED_VALUES // (across * height * width), 1), inputs)
-    # Filters usually lie a multiple of 4 KB apart, and so compete for one set of the cache. An odd pitch spreads them.
-    length = down * height * width
-    pitch = ((length // _CACHE_LINE + 1) | 1) * _CACHE_LINE
-    stage = np.empty((across, pitch))[:, :length].reshape(-1, down, height, width)
-    for left in range(0, outputs, across):
-        for top in range(0, inputs, down):
-            piece = filters[left : left + across, top : top + down]
-            count, depth = piece.shape[:2]
-            stage[:count, :depth] = piece
-            slots[:, :, top : top + depth, left : left + count] = stage[:count, :depth].transpose(2, 3, 1, 0)

@@ -11,7 +11,7 @@ import torch
 
 from devrun.ops import selection
 from devrun.ops.formats import TILE, Array
-from devrun.ops.index_plan import Indices, Selection
+from devrun.ops.index_plan import IndexPlan, Indices
 from devrun.ops.selection import COLUMNS, ROWS, view, whole_tiles
 
 import ttnn
@@ -101,9 +101,9 @@ def _as_stack(shape: Sequence[int]) -> tuple[int, int, int]:
     return math.prod(batch), height, width
 
 
-def _select(table_shape: Sequence[int], indices: Indices) -> Selection:
+def _select(table_shape: Sequence[int], indices: Indices) -> IndexPlan:
     _check_size("table", table_shape)
-    chosen = Selection.of(table_shape, list(map(_on_host, indices)) if isinstance(indices, list | tuple) else indices)
+    chosen = IndexPlan.of(table_shape, list(map(_on_host, indices)) if isinstance(indices, list | tuple) else indices)
     _check_size("result", chosen.shape)
     return chosen
 
@@ -123,7 +123,7 @@ def _on_host(index: Any) -> Any:
     return torch.from_numpy(ttnn.to_torch(index).numpy().astype(index.dtype.name.lower()).astype(np.int64))
 
 
-def _lookup(chosen: Selection, indices: Indices) -> _Lookup:
+def _lookup(chosen: IndexPlan, indices: Indices) -> _Lookup:
     height = _as_stack(chosen.table_shape)[1]
     rows = chosen.rows // height * whole_tiles(height) + chosen.rows % height
     stack, result_height, result_width = _as_stack(chosen.shape)

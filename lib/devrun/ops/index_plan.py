@@ -21,7 +21,7 @@ _POSITION_TYPES = (torch.int64, torch.int32)
 _MASK_TYPES = (torch.bool, torch.uint8)
 
 
-class Selection(NamedTuple):
+class IndexPlan(NamedTuple):
     """The table is seen as a matrix that keeps its last dimension."""
 
     table_shape: tuple[int, ...]
@@ -31,7 +31,7 @@ class Selection(NamedTuple):
     """The column of each element, unless whole rows are taken."""
 
     @classmethod
-    def of(cls, table_shape: Sequence[int], indices: Indices) -> Selection:
+    def of(cls, table_shape: Sequence[int], indices: Indices) -> IndexPlan:
         """Raises IndexError wherever torch does."""
         shape, key = tuple(table_shape), _key(indices)
         is_kept = [isinstance(part, slice) for part in key for _ in range(part.ndim if _is_mask(part) else 1)]
@@ -66,7 +66,7 @@ class Selection(NamedTuple):
 
 def index_tensor(table: Array, indices: Indices) -> Array:
     """torch's result on the host, in the table's type."""
-    return Selection.of(table.shape, indices).apply(table)
+    return IndexPlan.of(table.shape, indices).apply(table)
 
 
 def _key(indices: Indices) -> tuple[Any, ...]:

@@ -1,11 +1,8 @@
 """Linear interpolation on the host, in float64."""
 
-import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from devrun.ops.formats import Array
 
@@ -54,16 +51,7 @@ def interp_matrix(size_in: int, size_out: int, *, mode: str = "linear", align_co
 
 
 def bilinear(images: Array, size: Size) -> Array:
-    """Resize [..., height, width, channels] with aligned corners, as one sparse product that writes the result once."""
-    *batch, height, width, channels = images.shape
-    pixels = np.ascontiguousarray(images, np.float64).reshape(-1, channels)
-    sources, weights = bilinear_taps((height, width), size, math.prod(batch))
-    result = np.empty((len(sources), channels))  # numpy asks for huge pages, and torch does not
-    starts = torch.arange(0, sources.size + 1, sources.shape[1])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # that sparse tensors are in beta, and that `pixels` is read-only
-        columns, values = torch.from_numpy(sources.ravel()), torch.from_numpy(weights.ravel())
-        matrix = torch.sparse_csr_tensor(starts, columns, values, (len(result), len(pixels)), check_invariants=False)
-        out = torch.from_numpy(result)
-        torch.addmm(out, matrix, torch.from_numpy(pixels), beta=0, out=out)
-    return result.reshape(*batch, *size, channels)
+    """Resize [..., height, width, channels] with aligned corners."""
+    down, across = (linear_taps(*sizes) for sizes in zip(images.shape[-3:-1], size, strict=True))
+    rows = np.einsum("...htwc,ht->...hwc", images[..., down.sources, :, :], down.weights)
+    return np.einsum("...wtc,wt->...wc", rows[..., across.sources, :], across.weights)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from devrun.ops.feature_map import FeatureMap
 from devrun.ops.formats import Array
-from devrun.ops.maxpool_plan import Piece, Plan, Split
+from devrun.ops.maxpool_plan import PoolPiece, PoolPlan, Split
 from devrun.ops.pooling import Window, max_pool
 from devrun.ops.selection import position_list, require_interleaved
 
@@ -21,12 +21,12 @@ Shape = tuple[int, int, int, int]
 """Batch, height, width and channels."""
 
 
-class _Program(NamedTuple):
+class _SplitProgram(NamedTuple):
     """What one shape needs on one device."""
 
-    plan: Plan
+    plan: PoolPlan
     split: Split
-    pieces: list[Piece]
+    pieces: list[PoolPiece]
     sources: list[ttnn.Tensor]
     """For each piece, or none at all if ttnn's pool can take the feature map as it is."""
 
@@ -65,7 +65,7 @@ class SplitMaxPool:
         self.window = window
         self.l1_budget = DEFAULT_L1_BUDGET if l1_budget is None else operator.index(l1_budget)
         self._split = None if split is None else Split(*[1, *map(operator.index, split)][-3:])
-        self._programs: dict[tuple[int, Shape], _Program] = {}
+        self._programs: dict[tuple[int, Shape], _SplitProgram] = {}
 
     def __call__(self, x: FeatureMap) -> FeatureMap:
         """The first call for a shape writes the pieces' pixel lists to the device, so make it outside a trace."""
@@ -97,22 +97,22 @@ class SplitMaxPool:
                 ttnn.deallocate(sources)
         self._programs.clear()
 
-    def _plan(self, device: ttnn.MeshDevice, shape: Shape) -> Plan:
+    def _plan(self, device: ttnn.MeshDevice, shape: Shape) -> PoolPlan:
         batch, height, width, channels = shape
         grid = device.compute_with_storage_grid_size()
-        return Plan(batch, *self.window.axes(height, width), channels, grid.x * grid.y)
+        return PoolPlan(batch, *self.window.axes(height, width), channels, grid.x * grid.y)
 
-    def _program(self, device: ttnn.MeshDevice, shape: Shape) -> _Program:
+    def _program(self, device: ttnn.MeshDevice, shape: Shape) -> _SplitProgram:
         key = device.id(), shape
         if key not in self._programs:
             plan, split = self._plan(device, shape), self.split_for(device, shape)
             pieces = plan.pieces(split)
             gathered = [] if plan.is_plain(split) else pieces
             sources = [position_list(plan.sources(piece)[None], device, ttnn.uint32) for piece in gathered]
-            self._programs[key] = _Program(plan, split, pieces, sources)
+            self._programs[key] = _SplitProgram(plan, split, pieces, sources)
         return self._programs[key]
 
-    def _pool_in_pieces(self, pixels: ttnn.Tensor, program: _Program) -> ttnn.Tensor:
+    def _pool_in_pieces(self, pixels: ttnn.Tensor, program: _SplitProgram) -> ttnn.Tensor:
         parts = [self._pool(pixels, *each) for each in zip(program.pieces, program.sources, strict=True)]
         split = program.split
         if split.columns > 1:
@@ -123,7 +123,7 @@ class SplitMaxPool:
         runs = [ttnn.reshape(part, (1, 1, -1, program.plan.padded_channels)) for part in parts]
         return _join(runs, len(runs), dim=2)[0]
 
-    def _pool(self, pixels: ttnn.Tensor, piece: Piece, sources: ttnn.Tensor) -> ttnn.Tensor:
+    def _pool(self, pixels: ttnn.Tensor, piece: PoolPiece, sources: ttnn.Tensor) -> ttnn.Tensor:
         channels = pixels.shape[-1]
         gathered = ttnn.reshape(ttnn.embedding(sources, pixels, layout=ttnn.ROW_MAJOR_LAYOUT), (1, 1, -1, channels))
         images = FeatureMap(gathered, len(piece.images), piece.rows.size, piece.columns.size, channels)

@@ -64,7 +64,7 @@ class Strip(NamedTuple):
         return self.axis.taps(self.outputs).ravel()
 
 
-class Piece(NamedTuple):
+class PoolPiece(NamedTuple):
     images: range
     rows: Strip
     columns: Strip
@@ -75,7 +75,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class PoolPlan:
     batch: int
     down: Axis
     across: Axis
@@ -110,7 +110,7 @@ class Plan:
             for axis in (self.down, self.across)
         )
 
-    def pieces(self, split: Split) -> list[Piece]:
+    def pieces(self, split: Split) -> list[PoolPiece]:
         """In the order of the output. Their sizes differ by at most one along each axis."""
         if not all(1 <= parts <= most for parts, most in zip(split, self.output_size, strict=True)):
             raise ValueError(
@@ -121,7 +121,7 @@ class Plan:
             raise ValueError(f"a split has at most {MAX_PIECES} pieces, not {split.pieces}")
         return [self._piece(*ranges) for ranges in itertools.product(*map(_cut, self.output_size, split))]
 
-    def sources(self, piece: Piece) -> Array:
+    def sources(self, piece: PoolPiece) -> Array:
         """For each pixel of the piece, its row in the feature map. An empty window reads the row after the last."""
         rows, columns = piece.rows.positions()[:, None], piece.columns.positions()
         found = (np.array(piece.images)[:, None, None] * self.down.size + rows) * self.across.size + columns
@@ -156,10 +156,10 @@ class Plan:
             )
         return best
 
-    def _piece(self, images: range, rows: range, columns: range) -> Piece:
-        return Piece(images, Strip(self.down, rows), Strip(self.across, columns))
+    def _piece(self, images: range, rows: range, columns: range) -> PoolPiece:
+        return PoolPiece(images, Strip(self.down, rows), Strip(self.across, columns))
 
-    def _l1_bytes(self, piece: Piece, plain: bool) -> int:
+    def _l1_bytes(self, piece: PoolPiece, plain: bool) -> int:
         """A core holds its share of the input and of the output, and all the pixels that its windows lie between."""
         (images, rows, columns), down, across = piece.output_size, piece.rows, piece.columns
         height, width = (strip.axis.size + 2 * strip.axis.padding if plain else strip.size for strip in (down, across))

@@ -21,7 +21,7 @@ _Tap: TypeAlias = range | ttnn.Tensor
 """The rows or columns that one tap reads: a run that starts on a tile border, or a list on the device."""
 
 
-class _Program(NamedTuple):
+class _RowTileProgram(NamedTuple):
     """What one size needs on one device."""
 
     row_tiles: list[list[_Tap]]
@@ -39,7 +39,7 @@ class RowTileMaxPool:
             raise ValueError(f"tile_rows must be a positive multiple of {TILE}, not {tile_rows}")
         self.window = window
         self.tile_rows = tile_rows
-        self._programs: dict[tuple[int, int, int], _Program] = {}
+        self._programs: dict[tuple[int, int, int], _RowTileProgram] = {}
 
     def __call__(self, x: ttnn.Tensor) -> ttnn.Tensor:
         """The first call for a size writes the taps' positions to the device, so make it outside a trace."""
@@ -72,13 +72,13 @@ class RowTileMaxPool:
                         ttnn.deallocate(tap)
         self._programs.clear()
 
-    def _program(self, device: ttnn.MeshDevice, down: Axis, across: Axis) -> _Program:
+    def _program(self, device: ttnn.MeshDevice, down: Axis, across: Axis) -> _RowTileProgram:
         key = device.id(), down.size, across.size
         if key not in self._programs:
             if down.has_empty_window or across.has_empty_window:
                 raise ValueError(f"a dilated window holds none of the {down.size}x{across.size} pixels")
             rows = range(down.outputs)
-            self._programs[key] = _Program(
+            self._programs[key] = _RowTileProgram(
                 [list(_taps(device, down, rows[top : top + self.tile_rows])) for top in rows[:: self.tile_rows]],
                 list(_taps(device, across, range(across.outputs))),
             )

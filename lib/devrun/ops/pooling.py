@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from devrun.ops.formats import Array
 
@@ -16,9 +16,6 @@ Pair = int | Sequence[int]
 """One number for both axes, or (height, width)."""
 
 NO_PIXEL = -1
-
-_BLOCK_BYTES = 1 << 19
-_THREADS = 2
 
 
 class Axis(NamedTuple):
@@ -108,57 +105,10 @@ def _pair(name: str, value: Pair, least: int) -> tuple[int, int]:
 
 def max_pool(images: Array, window: Window) -> Array:
     """torch's result for floating-point [..., height, width, channels], in the same type."""
-    *batch, height, width, channels = images.shape
-    down, across = window.axes(height, width)
-    stack = images.reshape(-1, height, width, channels)
-    result = np.empty((len(stack), down.outputs, across.outputs, channels), images.dtype)
-    # One axis after the other, a few rows at a time, so that the second finds the first's result in the cache.
-    rows = max(_BLOCK_BYTES // (width * channels * images.itemsize), 1)
-    count = max(rows // down.outputs, 1)
-    columns = _reads(across, range(across.outputs))
-
-    def pool_bands(tops: Array) -> None:
-        between = np.empty((count, min(rows, down.outputs), width, channels), images.dtype)
-        for top in tops.tolist():
-            reads = _reads(down, range(top, min(top + rows, down.outputs)))
-            for first in range(0, len(stack), count):
-                out = result[first : first + count, top : top + rows]
-                half = between[: out.shape[0], : out.shape[1]]
-                _reduce(stack[first : first + count].swapaxes(0, 1), half.swapaxes(0, 1), reads)
-                _reduce(half.swapaxes(0, 2), out.swapaxes(0, 2), columns)
-
-    # One core cannot use all the memory's bandwidth, and numpy lets go of the interpreter.
-    with ThreadPoolExecutor(_THREADS) as threads:
-        list(threads.map(pool_bands, np.array_split(np.arange(0, down.outputs, rows), _THREADS)))
-    return result.reshape(*batch, *result.shape[1:])
-
-
-class _Read(NamedTuple):
-    """One tap, for the outputs at which it lies inside the image."""
-
-    served: int
-    outputs: slice
-    inputs: slice
-
-
-def _reads(axis: Axis, outputs: range) -> list[_Read]:
-    """Those that serve most outputs come first."""
-    reads = []
-    for tap in range(axis.kernel):
-        offset = axis.start(outputs.start) + tap * axis.dilation
-        first, end = max(-(offset // axis.stride), 0), min(-((offset - axis.size) // axis.stride), len(outputs))
-        if first < end:
-            inputs = slice(offset + first * axis.stride, offset + (end - 1) * axis.stride + 1, axis.stride)
-            reads.append(_Read(end - first, slice(first, end), inputs))
-    return sorted(reads, key=lambda read: -read.served)
-
-
-def _reduce(source: Array, out: Array, reads: list[_Read]) -> None:
-    """Along the first axis."""
-    whole = [read for read in reads[:2] if read.served == len(out)]
-    if whole:
-        np.maximum(source[whole[0].inputs], source[whole[-1].inputs], out=out)
-    else:
-        out.fill(-np.inf)
-    for read in reads[len(whole) :]:
-        np.maximum(out[read.outputs], source[read.inputs], out=out[read.outputs])
+    down, across = window.axes(*images.shape[-3:-1])
+    # A stride more at the end, because with ceil_mode the last window may hang over the padding.
+    margins = [(axis.padding, axis.padding + axis.stride) for axis in (down, across)]
+    padded = np.pad(images, [*[(0, 0)] * (images.ndim - 3), *margins, (0, 0)], constant_values=-np.inf)
+    windows = sliding_window_view(padded, (down.span, across.span), axis=(-3, -2))
+    taps = windows[..., :: down.stride, :: across.stride, :, :: down.dilation, :: across.dilation]
+    return taps[..., : down.outputs, : across.outputs, :, :, :].max(axis=(-2, -1))

@@ -16,7 +16,7 @@ from devrun.ops.feature_map import FeatureMap
 from devrun.ops.formats import TILE, Array, tiles
 from devrun.ops.interpolation import Size, bilinear, bilinear_taps
 from devrun.ops.selection import require_interleaved, view
-from devrun.ops.upsample_plan import Plan
+from devrun.ops.upsample_plan import UpsamplePlan
 
 import ttnn
 
@@ -27,7 +27,7 @@ _MAX_BLOCK_TILES = 8
 _TAPS, _FIDELITY_PASSES = 4, 4
 
 
-class _Program(NamedTuple):
+class _UpsampleProgram(NamedTuple):
     """What one batch size needs on one device."""
 
     sources: ttnn.Tensor
@@ -55,7 +55,7 @@ class _Upsampler(abc.ABC):
         if terms > MAX_TERMS:
             raise ValueError(f"terms must be at most {MAX_TERMS}, not {terms}: the accumulator holds no more bits")
         self.max_cores = None if max_cores is None else _positive("max_cores", max_cores)
-        self._programs: dict[tuple[int, int], _Program] = {}
+        self._programs: dict[tuple[int, int], _UpsampleProgram] = {}
 
     def __call__(self, x: FeatureMap) -> FeatureMap:
         """The first call for a batch size writes the weights to the device, so make it outside a trace."""
@@ -111,21 +111,21 @@ class _Upsampler(abc.ABC):
         return before_rounding
 
     @abc.abstractmethod
-    def _choose(self, batch: int, grid: Grid) -> tuple[Plan, Any]:
+    def _choose(self, batch: int, grid: Grid) -> tuple[UpsamplePlan, Any]:
         """How to cut the output into blocks, and the matmul's program config."""
 
-    def _plan(self, batch: int, block_tiles: int) -> Plan:
-        return Plan(self.size_in, self.size_out, batch, self.terms, block_tiles)
+    def _plan(self, batch: int, block_tiles: int) -> UpsamplePlan:
+        return UpsamplePlan(self.size_in, self.size_out, batch, self.terms, block_tiles)
 
-    def _product(self, plan: Plan) -> Tiles:
+    def _product(self, plan: UpsamplePlan) -> Tiles:
         return Tiles(plan.block_tiles, plan.inner_tiles, tiles(self.channels))
 
-    def _program(self, device: ttnn.MeshDevice, batch: int) -> _Program:
+    def _program(self, device: ttnn.MeshDevice, batch: int) -> _UpsampleProgram:
         key = device.id(), batch
         if key not in self._programs:
             plan, config = self._choose(batch, block_matmul.largest_grid(device, self.max_cores))
             sources, weights = torch.from_numpy(plan.sources()), torch.from_numpy(plan.weights()).bfloat16()
-            self._programs[key] = _Program(
+            self._programs[key] = _UpsampleProgram(
                 ttnn.from_torch(sources, dtype=ttnn.uint32, layout=ttnn.ROW_MAJOR_LAYOUT, device=device),
                 ttnn.from_torch(weights, dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device),
                 config,
@@ -152,7 +152,7 @@ class _Upsampler(abc.ABC):
 class UpsampleK(_Upsampler):
     """Small blocks, each with the few pixels that it needs: the work is in proportion to the output."""
 
-    def _choose(self, batch: int, grid: Grid) -> tuple[Plan, Any]:
+    def _choose(self, batch: int, grid: Grid) -> tuple[UpsamplePlan, Any]:
         rows = tiles(batch * math.prod(self.size_out))
         # Taller blocks gather fewer pixels twice, but have more weights, and there must be a block for each core.
         heights = block_matmul.divisors(rows, min(_MAX_BLOCK_TILES, max(rows // grid.cores, 1)))
@@ -162,7 +162,7 @@ class UpsampleK(_Upsampler):
             return plan, block_matmul.product_per_core(self._product(plan), grid)
         return plans[0], block_matmul.product_across_cores(self._product(plans[0]), grid)
 
-    def _tiles_moved(self, plan: Plan) -> int:
+    def _tiles_moved(self, plan: UpsamplePlan) -> int:
         """Weights are read once. Gathered pixels are read, written and read again."""
         m, k, n = self._product(plan)
         return plan.blocks * k * (m + 3 * n)
@@ -171,7 +171,7 @@ class UpsampleK(_Upsampler):
 class KronUpsample(_Upsampler):
     """One matmul by the Kronecker product of the two axes' matrices. The work grows with input times output."""
 
-    def _choose(self, batch: int, grid: Grid) -> tuple[Plan, Any]:
+    def _choose(self, batch: int, grid: Grid) -> tuple[UpsamplePlan, Any]:
         pixels = math.prod(self.size_out)
         plan = self._plan(batch, block_matmul.divisors(tiles(batch * pixels), tiles(pixels))[-1])
         columns = plan.inner_tiles * TILE

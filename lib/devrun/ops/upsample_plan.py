@@ -15,7 +15,7 @@ GROUP = 8
 _PARITIES = 4
 
 
-class Plan:
+class UpsamplePlan:
     """Block `b` of the output, `block_tiles` tile rows high, is `weights()[b] @ pixels[sources()[b]]`."""
 
     def __init__(self, size_in: Size, size_out: Size, batch: int, terms: int, block_tiles: int) -> None:
