@@ -24,7 +24,6 @@ _WATCHER_TAIL_BYTES = 16 << 20
 _SOURCE_BYTES = 1 << 20
 _SOURCE_SUFFIXES = (".cpp", ".cc", ".c", ".hpp", ".h")
 _DIFF_LIMIT_S = 15
-_TRIAGE_LIMIT_S = 120
 
 
 class Evidence:
@@ -37,12 +36,12 @@ class Evidence:
         self._stacks = ""
         self._unread: list[psutil.Process] = []
         roots = (environ.get(name) for name in ("TT_METAL_KERNEL_PATH", "TT_METAL_RUNTIME_ROOT", "TT_METAL_HOME"))
-        self._source_roots = [cwd, *(Path(root) for root in roots if root)]
+        self.source_roots = [cwd, *(Path(root) for root in roots if root)]
 
     def keep_processes(self, members: Sequence[psutil.Process], own: Sequence[str], suspect: int | None) -> None:
         """The tree and its stacks. `own` tells the target's processes, whose stacks are of no interest."""
         self._folder.add_evidence("processes.txt", "".join(map(_process_line, members)))
-        self._source_roots += [*working_folders(members), *_ttnn_folders(members)]
+        self.source_roots += [*working_folders(members), *_ttnn_folders(members)]
         users = [member for member in members if not is_targets_own(member, own)]
         pythons = stacks.pythons(users, suspect)
         for process in pythons:
@@ -83,7 +82,7 @@ class Evidence:
         # Source files only: the name comes from a log, and a run folder gets passed around.
         for kernel in {kernel for kernel in kernels if kernel.endswith(_SOURCE_SUFFIXES)}:
             with contextlib.suppress(OSError, ValueError, StopIteration):
-                source = next(root / kernel for root in self._source_roots if (root / kernel).is_file())
+                source = next(root / kernel for root in self.source_roots if (root / kernel).is_file())
                 with source.open("rb") as file:
                     self._folder.add_evidence(f"kernels/{source.name}", file.read(_SOURCE_BYTES))
 
@@ -93,26 +92,6 @@ class Evidence:
             returncode, diff = capture(self._loop, argv, _DIFF_LIMIT_S)
             if returncode == 0 and diff:
                 self._folder.add_evidence("uncommitted.diff", diff)
-
-    def run_tt_triage(self, python: str, locks: Sequence[int]) -> str:
-        """Only after a hang, and only on a card: it halts the cores for good. Returns its output."""
-        program = self._find_tt_triage(python)
-        if not program:
-            return ""
-        port = self._environ["TT_METAL_INSPECTOR_RPC_SERVER_ADDRESS"].rpartition(":")[2]
-        argv = [*program, "--disable-progress", "--disable-colors", f"--inspector-rpc-port={port}"]
-        # Wide, so that its tables do not fold the kernels' names.
-        output = capture(self._loop, argv, _TRIAGE_LIMIT_S, env={**self._environ, "COLUMNS": "400"}, keep=locks).output
-        self._folder.add_evidence("tt-triage.txt", output)
-        return output
-
-    def _find_tt_triage(self, python: str) -> list[str]:
-        if found := shutil.which("tt-triage", path=self._environ.get("PATH")):
-            return [found]
-        # In a checkout, or in the wheel beside the ttnn package.
-        scripts = (root / name for root in self._source_roots for name in ("tools/tt-triage.py", "../triage/triage.py"))
-        script = next((script for script in scripts if os.access(script, os.R_OK)), None)
-        return [python, str(script)] if script else []
 
     def _add_stack(self, text: str) -> None:
         self._stacks += text + "\n"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from devrun import targets
-from devrun.protocol import environment
+from devrun.protocol import environment, tt_triage
 from devrun.protocol.explain import exit_status, explain
 from devrun.protocol.lease import Cause, Lease
 from devrun.protocol.monitor import Monitor, Observer
@@ -175,7 +175,9 @@ class Watch:
         if self._lease.holders() - {member.pid for member in self._child.members()}:
             self._console.say("someone else has a card open, so tt-triage is not run: it would halt their cores")
         elif self._record["target"] == "card" and self._launch.python:
-            self._triage_output = self._evidence.run_tt_triage(self._launch.python, self._lease.descriptors)
+            self._triage_output = tt_triage.run(
+                self._loop, self._folder, self._lease, self._launch.python, self._environ, self._evidence.source_roots
+            )
         if self._settings.hold and not self._child.gone:
             pids = ", ".join(str(member.pid) for member in self._child.members())
             self._console.say(f"holding pid {pids} and the card for {self._settings.hold:g} s; Ctrl-C moves on")
