@@ -89,6 +89,7 @@ class CardLease(Lease):
         # Now, so that a bad --cabled shows before a hang does.
         self._recovery.reset_group(self._choices)
         self._deadline = workshop.loop.now + self._settings.lock_timeout
+        self._put_off: str | None = None
         self._told: set[str] = set()
         self._began = self._next_look = workshop.loop.now
 
@@ -123,7 +124,7 @@ class CardLease(Lease):
                 if mark.care == Care.QUARANTINE and card.address in self._locks.held and self._care(card):
                     self._locks.held[card.address].write(mark)
 
-    def poll(self, members: Callable[[], list[psutil.Process]]) -> None:
+    def poll(self, members: Callable[[], list[psutil.Process]]) -> str | None:
         """A wrapper script inside the command would wait for ever for the lock that we hold."""
         now = self._shop.loop.now
         if now >= self._next_look + _RETRY_S * 2:
@@ -132,6 +133,7 @@ class CardLease(Lease):
                 self._locks.wrappers.let_in()
             elif self._locks.wrappers.try_shut_again():
                 self._began = self._next_look = now  # another may follow at once
+        return None
 
     def holders(self) -> set[int]:
         return {pid for card in self.cards for pid in card.holders()}
@@ -142,7 +144,7 @@ class CardLease(Lease):
             self._locks.held[card.address].worsen(Care.RESET if needs_reset else Care.CHECK, why)
         self._locks.wrappers.update_flag()
 
-    def hand_back(self, survivors: Sequence[str]) -> None:
+    def reset(self, survivors: Sequence[str]) -> None:
         for card in self.cards:
             file = self._locks.held[card.address]
             mark = file.read()
@@ -151,12 +153,20 @@ class CardLease(Lease):
                 file.write(mark._replace(cause=cause, survivors=", ".join(survivors)))
             elif not mark.cause:
                 file.write(mark._replace(care=Care.NOTHING))
+        self._unless_put_off(lambda: "processes outlived KILL" if survivors else self._recovery.reset(self.cards))
+
+    def check_health(self) -> None:
+        self._unless_put_off(lambda: self._recovery.recover(self.cards))
+
+    def _unless_put_off(self, step: Callable[[], str | None]) -> None:
+        if self._put_off:
+            return
         try:
-            obstacle = "processes outlived KILL" if survivors else self._recovery.recover(self.cards)
+            self._put_off = step()
         except Unavailable as error:
-            obstacle = str(error)
-        if obstacle:
-            self.actions.append(f"left for the next run to recover: {obstacle}")
+            self._put_off = str(error)
+        if self._put_off:
+            self.actions.append(f"left for the next run to recover: {self._put_off}")
 
     def abandoned(self) -> None:
         for card in self.cards:
@@ -262,7 +272,7 @@ class InheritedLease(Lease):
         if not (self._news and self._news.needs_reset):
             self._news = events.InnerRunWentWrong(cause.verdict.value, f"in an inner run, {cause.reason}", needs_reset)
 
-    def hand_back(self, survivors: Sequence[str]) -> None:
+    def reset(self, survivors: Sequence[str]) -> None:
         # Only now, since the outer run answers by ending this one, evidence and all.
         if self._news:
             events.send(self._news)

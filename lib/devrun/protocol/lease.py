@@ -36,8 +36,9 @@ class Lease:
         """Lock, recover and mark the cards. Returns the variables that show the command those cards alone."""
         return {}
 
-    def poll(self, members: Callable[[], list[psutil.Process]]) -> None:
-        """Called now and then while the command runs."""
+    def poll(self, members: Callable[[], list[psutil.Process]]) -> str | None:
+        """Called now and then while the command runs. Returns why it must be stopped at once, if it must."""
+        return None
 
     def holders(self) -> set[int]:
         """Whom the driver lists as having one of the cards open."""
@@ -46,8 +47,11 @@ class Lease:
     def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
         """Note at once, in case devrun dies, that the cards need a reset or at least a health check."""
 
-    def hand_back(self, survivors: Sequence[str]) -> None:
-        """Call once the tree has ended: recover the cards if they are suspect, and clear their marks."""
+    def reset(self, survivors: Sequence[str]) -> None:
+        """Call once the tree has ended: reset the cards whose marks call for it."""
+
+    def check_health(self) -> None:
+        """Call after `reset`: check every doubtful card, and go on to further resets and quarantine if one fails."""
 
     def abandoned(self) -> None:
         """Called in a guardian whose supervisor has died."""

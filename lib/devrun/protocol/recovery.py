@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ class Recovery:
         self._settings = workshop.settings
         self._locks = locks
         self._note = note
+        self._resets: Counter[str] = Counter()
 
     def reset_group(self, cards: Sequence[Card]) -> list[Card]:
         whole_host = not self._settings.reset_cmd and tools.broker_runs()
@@ -47,23 +49,39 @@ class Recovery:
 
         Raises Unavailable, with the cards left dirty, if the reset or the health check cannot be run at all.
         """
-        if doubtful := self._needing(cards, Care.CHECK):
+        while True:
+            if obstacle := self.reset(cards):
+                return obstacle
+            if self._needing(cards, Care.RESET):
+                continue
+            # With the cabled boards that were reset too. One of those that fails is left to its next user.
+            held = [card for card in devices.discover() if card.address in self._locks.held]
+            neighbours = [card for card in held if self._resets[card.address]]
+            if not (doubtful := self._needing(sorted({*devices.refreshed(cards), *neighbours}), Care.CHECK)):
+                return None
             if obstacle := self._locks.try_take(doubtful):
                 return obstacle
             for card, problem in self._check_health(doubtful).items():
-                self._worsen(card, Care.RESET, problem)
-        failures: dict[Card, str] = {}
-        for _ in range(ATTEMPTS):
-            if not (broken := self._needing(cards, Care.RESET)):
-                return None
-            group = self.reset_group(broken)
-            if obstacle := self._locks.try_take(group):
-                return obstacle
-            failures = self._reset_and_check(broken, group)
-        for card in self._needing(cards, Care.RESET):
-            self._worsen(card, Care.QUARANTINE, "")
-            self._note(f"quarantined {card} after {ATTEMPTS} failed recoveries; the last: {failures.get(card)}")
+                self._count_against(card, problem)
+
+    def reset(self, cards: Sequence[Card]) -> str | None:
+        """One reset of those that need it, after which they need a health check. Returns who is in the way."""
+        if not (broken := self._needing(cards, Care.RESET)):
+            return None
+        group = self.reset_group(broken)
+        if obstacle := self._locks.try_take(group):
+            return obstacle
+        self._resets.update(card.address for card in group)
+        for card, problem in self._reset(broken, group).items():
+            self._count_against(card, problem)
         return None
+
+    def _count_against(self, card: Card, problem: str) -> None:
+        if self._resets[card.address] < ATTEMPTS:
+            self._worsen(card, Care.RESET, problem)
+        else:
+            self._worsen(card, Care.QUARANTINE, "")
+            self._note(f"quarantined {card} after {ATTEMPTS} failed recoveries; the last: {problem}")
 
     def _needing(self, cards: Sequence[Card], care: Care) -> list[Card]:
         return [card for card in devices.refreshed(cards) if self._locks.held[card.address].read().care == care]
@@ -72,7 +90,7 @@ class Recovery:
         file = self._locks.held[card.address]
         file.worsen(care, "; then ".join(filter(None, [file.read().cause, problem])))
 
-    def _reset_and_check(self, broken: list[Card], group: list[Card]) -> dict[Card, str]:
+    def _reset(self, broken: list[Card], group: list[Card]) -> dict[Card, str]:
         # A card that is gone must not be named to tt-smi, which would take that for "all".
         targets = [card for card in group if self._settings.reset_cmd or not card.problem]
         gone = {card: f"it cannot be reset: {card.problem}" for card in broken if card not in targets}
@@ -87,8 +105,10 @@ class Recovery:
         if problem:
             return dict.fromkeys(broken, problem)
         # A quarantined neighbour stays so until someone asks for `devrun reset`.
-        to_check = self._needing(targets, Care.CHECK) + self._needing(targets, Care.RESET)
-        return gone | self._check_health(to_check)
+        for card in self._needing(targets, Care.RESET):
+            file = self._locks.held[card.address]
+            file.write(file.read()._replace(care=Care.CHECK))
+        return gone
 
     def _check_health(self, cards: list[Card]) -> dict[Card, str]:
         """Clear the marks of the healthy cards, and say what is wrong with the others."""

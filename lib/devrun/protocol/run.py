@@ -108,7 +108,8 @@ def _lock_run_and_hand_back(command: Sequence[str], stage: Stage) -> Cause:
             record["cards"] = lease.records()
             watch = Watch(stage, workspace, lease, launch._replace(python=python), environ)
             cause = watch.run(command)
-            lease.hand_back(record.get("survivors", []))
+            lease.reset(record.get("survivors", []))
+            lease.check_health()
         except Interrupted as interruption:
             if cause is None:
                 cause = Cause(Verdict.INTERRUPTED, str(interruption))

@@ -142,7 +142,9 @@ class Watch:
     def _is_over(self) -> bool:
         if self._child.returncode is None:
             self._monitor.check()
-            self._lease.poll(self._child.members)
+            if reason := self._lease.poll(self._child.members):
+                self._monitor.blame(Verdict.FAIL, reason)
+                return True
         return self._child.returncode is not None or self._monitor.device_broken
 
     def _note(self, interruption: Interrupted) -> None:
