@@ -11,8 +11,8 @@ from benchmarks.measure import Line
 from numpy.typing import NDArray
 
 from devrun.gate.judge import judge
-from devrun.results.history import Baseline
-from devrun.results.rows import Night
+from devrun.results.history import StoredBaseline
+from devrun.results.rows import RowSet
 
 Times = NDArray[np.float64]
 """A series in each row and a night in each column. The last is tonight."""
@@ -38,16 +38,16 @@ class Rates(NamedTuple):
         return f"{self.caught:.1%} caught, {self.alarmed:.1%} false nights, {self.errors:.2f} errors a night"
 
 
-def nights_of(times: Times) -> list[Night]:
+def nights_of(times: Times) -> list[RowSet]:
     return [
-        Night([{"case": str(case), "ms_kernel": ms} for case, ms in enumerate(night)]) for night in times.T.tolist()
+        RowSet([{"case": str(case), "ms_kernel": ms} for case, ms in enumerate(night)]) for night in times.T.tolist()
     ]
 
 
 def by_devrun(times: Times) -> NDArray[np.bool_]:
     *history, tonight = nights_of(times)
     flagged = np.zeros(len(times), bool)
-    flagged[[int(finding.case or "") for finding in judge(tonight, Baseline(history)).findings]] = True
+    flagged[[int(finding.case or "") for finding in judge(tonight, StoredBaseline(history)).findings]] = True
     return flagged
 
 

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
-import orjson
 from benchmarks.gate_rates import by_asv
 from benchmarks.measure import DEVRUN, Cost, Line, call_cost, command_cost
 
@@ -49,7 +49,7 @@ def measure() -> Iterator[Line]:
         with tempfile.TemporaryDirectory() as folder:
             for night, column in enumerate(times.T):
                 path = Path(folder, f"night{night}.jsonl")
-                path.write_bytes(b"\n".join(map(orjson.dumps, rows_of(column.tolist()))))
+                path.write_bytes(b"\n".join(map(msgspec.json.encode, rows_of(column.tolist()))))
             ours = command_cost([DEVRUN, "gate", path, "--baseline", folder], status=1, repeats=1 + (count == 10_000))
         sample = call_cost(functools.partial(by_asv, times[:ASV_SAMPLE]), repeats=2)
         theirs = Cost(sample.seconds * count / ASV_SAMPLE)

@@ -107,11 +107,11 @@ def _run(rung: Rung, probe: Sequence[str], settings: Settings, real_ttnn_follows
 
 def _is_beyond_the_emulation(record: RunRecord, folder: Path) -> bool:
     """Whether that alone went wrong, as with any C++ kernel. One wrong value beside it still ends the climb."""
-    from devrun.results.rows import read_night
+    from devrun.results.rows import read_rows
 
     if record["verdict"] != Verdict.FAIL:
         return False
-    errors = [row.get("error") for row in read_night(folder).rows if row.get("status") != Status.PASS]
+    errors = [row.get("error") for row in read_rows(folder).rows if row.get("status") != Status.PASS]
     causes = errors or record["findings"][:1]  # a probe that fails as it is imported has no rows
     return bool(causes) and all(NOT_MODELLED in str(cause) for cause in causes)
 
@@ -124,14 +124,14 @@ def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[S
     from devrun.gate.rules import project_rules
     from devrun.report import gate as report
     from devrun.results import history
-    from devrun.results.rows import read_night
+    from devrun.results.rows import read_rows
 
     rules = project_rules()
     for step in measured:
         if step.verdict != Verdict.PASS or not step.folder:
             yield Step("gate", step.target, NOT_RUN)
             continue
-        night, baseline = read_night(Path(step.folder)), named or own / step.target
+        night, baseline = read_rows(Path(step.folder)), named or own / step.target
         if not night.rows:
             yield Step("gate", step.target, NOT_GATED, 2 if named else 0, detail="the probe printed no rows")
             continue

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -83,7 +84,7 @@ def test_errors_are_compared_at_the_same_seed_and_times_at_any():
     assert found(judged(past, row(seed=2))) == [("missing_metric", "a", "max_err_x")]
 
 
-@pytest.mark.parametrize("status", ["fail", "error", "hang", "fault", "crash", "timeout", "not_run", "skipped"])
+@pytest.mark.parametrize("status", ["fail", "error", "hang", "fault", "crash", "timeout", "not_run", "mismatch"])
 @pytest.mark.parametrize("past", [[], [1.0]])
 def test_a_case_that_did_not_pass_fails_with_or_without_history(status, past):
     assert found(judged(past, {"case": "a", "status": status})) == [("failed", "a", None)]
@@ -209,7 +210,7 @@ def test_good_rows_of_a_bad_run_neither_pass_nor_can_be_accepted(verdict):
 
 
 def test_a_planned_case_without_a_row_fails():
-    assert found(judged([], night(1.0)._replace(planned=[(None, "a"), (None, "b")]))) == [("failed", "b", None)]
+    assert found(judged([], replace(night(1.0), planned=[(None, "a"), (None, "b")]))) == [("failed", "b", None)]
 
 
 def test_a_subset_neither_judges_nor_misses_the_rest():

@@ -1,18 +1,14 @@
 """Why a run ended is kept apart from how its command exited."""
 
-import json
 import resource
 import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from devrun.errors import UserError
-from devrun.protocol.progress import PrintedRows
 from devrun.results.folder import new_run_path, read_record
+from devrun.results.origin import Origin
 from devrun.results.provenance import without_secrets
-from devrun.results.rows import Origin
 from support import devrun, finish, last_record, last_rows, start, wait_until
 from support.scripts import await_ready, processes_in, python
 
@@ -163,27 +159,11 @@ def test_rows_of_any_script_are_on_disk_as_they_are_printed(tmp_path):
     """)
     process = start("--", *command, cwd=tmp_path, stdin=-1)
     await_ready(process)
-    assert wait_until(lambda: last_rows(tmp_path)) == [{"kind": "a", "ms_kernel": None}]
+    assert wait_until(lambda: last_rows(tmp_path)) == [
+        {"kind": "a", "ms_kernel": None, "not_finite": {"ms_kernel": "NaN"}}
+    ]
     finish(process, "\n")
     assert last_rows(tmp_path)[1:] == [{"case": "unfinished line"}]
-
-
-ROWS = st.fixed_dictionaries({"case": st.text(max_size=8), "ms_x": st.floats(0, 9)})
-DRESSINGS = st.sampled_from(["{}\n", "{}\r\n", "\ufeff{}\n", "\x1b[32m{}\x1b[0m\n", "  {}\n\n", "50%\r{}\n"])
-NOISE = st.sampled_from(["", "text\n", '{"cut": \n', 'log {"case": "x"}\n', "{}\n", "[1]\n", "{" * 9 + "\n"])
-
-
-@given(st.lists(st.tuples(NOISE, DRESSINGS, ROWS), max_size=6), st.integers(1, 200))
-def test_rows_are_found_however_the_output_is_dressed_and_cut(lines, size):
-    data = "".join(noise + dressing.format(json.dumps(row)) for noise, dressing, row in lines).encode()
-    finder = PrintedRows(print)
-    found = [row for start in range(0, len(data), size) for row in finder.feed(data[start : start + size])]
-    assert found + finder.finish() == [row for _, _, row in lines]
-
-
-def test_a_deeply_nested_object_is_no_row_and_no_error():
-    lines = [b'{"case": ' + b"[" * depth + b"]" * depth + b"}\n" for depth in (500, 100_000)]
-    assert PrintedRows(print).feed(b"".join(lines)) == []
 
 
 def test_the_commit_and_the_uncommitted_diff_are_kept(tmp_path):

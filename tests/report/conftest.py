@@ -6,8 +6,8 @@ import json
 import pytest
 
 from devrun.results.night import CaseResult, Gate, Series, SuiteNight, Weight, write_suite_night
+from devrun.results.origin import Origin
 from devrun.results.record import Verdict
-from devrun.results.rows import Origin
 from devrun.wire.rows import Status
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import support
 from devrun.errors import UserError
 from devrun.results.night import Shard, read_suite_night
-from devrun.results.rows import Origin
+from devrun.results.origin import Origin
 from devrun.suite.backlog import Backlog, Durations
 from devrun.suite.logbook import Page
 from devrun.suite.plan import find_basis, parse_shard, partition

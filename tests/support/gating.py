@@ -4,8 +4,9 @@ import json
 
 from devrun.gate.accept import acceptances
 from devrun.gate.judge import judge
-from devrun.results.history import Baseline
-from devrun.results.rows import Night, Origin
+from devrun.results.history import StoredBaseline
+from devrun.results.origin import Origin
+from devrun.results.rows import RowSet
 
 
 def row(ms=1.0, case="a", **more):
@@ -16,12 +17,12 @@ def night(rows, number=None, **origin):
     """`rows` is a list of rows, one row, or the time of the usual row."""
     rows = rows if isinstance(rows, list) else [rows if isinstance(rows, dict) else row(rows)]
     named = {} if number is None else {"name": f"night{number}", "commit": f"commit{number}"}
-    return Night(rows, Origin(**named, **origin))
+    return RowSet(rows, Origin(**named, **origin))
 
 
 def judged(past, tonight, accepted=(), **options):
-    nights = [each if isinstance(each, Night) else night(each, number) for number, each in enumerate([*past, tonight])]
-    return judge(nights[-1], Baseline(nights[:-1], accepted), **options)
+    nights = [each if isinstance(each, RowSet) else night(each, number) for number, each in enumerate([*past, tonight])]
+    return judge(nights[-1], StoredBaseline(nights[:-1], accepted), **options)
 
 
 def accept(past, tonight, accepted=(), metric=None):

@@ -5,8 +5,8 @@ import pytest
 
 from devrun.cli.main import main
 from devrun.results.night import Problem, SuiteNight, write_suite_night
+from devrun.results.origin import Origin
 from devrun.results.record import Verdict
-from devrun.results.rows import Origin
 from devrun.triage.findings import Finding, Kind
 from devrun.triage.logs import read_text
 from devrun.triage.runs import triage

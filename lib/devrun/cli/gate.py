@@ -52,12 +52,12 @@ def _gate(args: argparse.Namespace) -> int:
     from devrun.gate.judge import judge
     from devrun.report import gate as report
     from devrun.results import accepted, history
-    from devrun.results.rows import read_night
+    from devrun.results.rows import read_rows
     from devrun.wire.rows import dumps
 
     flags = {name: value for name in Rules._fields if (value := getattr(args, name)) is not None}
     rules = project_rules().changed_by(flags, "the command line")
-    tonight = read_night(args.results)
+    tonight = read_rows(args.results)
     only = selection.Selection(args.probe, args.case)
     judgement = judge(tonight, history.load_baseline(args.baseline, tonight), rules, only=only)
     only.check_used()
@@ -67,7 +67,7 @@ def _gate(args: argparse.Namespace) -> int:
         entries = acceptances(judgement, args.reason, selection.metrics(args.metric, judgement))
         if entries:
             accepted.add_accepted(args.baseline, entries)
-        as_json = {"accepted": [entry._asdict() for entry in entries], "damaged": judgement.damaged}
+        as_json = {"accepted": entries, "damaged": judgement.damaged}
         text = report.render_accepted(entries, args.baseline / accepted.FILE, judgement.damaged)
     else:
         folder = "FOLDER" if args.baseline.is_file() else args.baseline

@@ -8,7 +8,7 @@ from typing import Any
 
 from devrun.errors import UserError
 from devrun.gate.cases import Case
-from devrun.gate.findings import Judgement, Kind
+from devrun.gate.findings import GateKind, Judgement
 from devrun.gate.rules import SPEEDS
 from devrun.results.accepted import Acceptance
 
@@ -30,7 +30,7 @@ def acceptances(judgement: Judgement, reason: str, metric: Callable[[str], bool]
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
 
     def entry(case: Case, **fields: Any) -> Acceptance:
-        after = {"after_night": newest.name, "after_started": newest.started} if newest else {}
+        after = {"after_night": newest.name, "after_started": newest.sorts_as or newest.started} if newest else {}
         fields |= {"commit": tonight.commit, "accepted_at": now, **case.setting._asdict(), **after}
         return Acceptance(case.name, reason.strip(), case.probe, **fields)
 
@@ -38,9 +38,9 @@ def acceptances(judgement: Judgement, reason: str, metric: Callable[[str], bool]
     for finding in judgement.findings:
         if finding.subject is None or (metric and not (finding.metric and metric(finding.metric))):
             continue
-        if finding.kind in (Kind.MISSING_CASE, Kind.MISSING_METRIC):
+        if finding.kind in (GateKind.MISSING_CASE, GateKind.MISSING_METRIC):
             entries.append(entry(finding.subject, metric=finding.metric))
-        elif finding.kind is Kind.CHANGED:
+        elif finding.kind is GateKind.CHANGED:
             entries.append(entry(finding.subject, params=dict(finding.params)))
     moved = {(change.subject, change.metric) for change in (*judgement.findings, *judgement.improvements)}
     for series in judgement.series:

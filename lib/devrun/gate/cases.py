@@ -1,4 +1,4 @@
-"""What makes two rows the same case, and whether a row passed."""
+"""What makes two rows the same case."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 from devrun.gate.rules import Role, Rules
 from devrun.results.accepted import Acceptance
-from devrun.results.rows import Origin
-from devrun.wire.rows import Row
+from devrun.results.origin import Origin
+from devrun.wire.rows import STATUS_KEYS, Row
 
-IDENTIFYING_KEYS = ("probe", "case", "target", "board", "watcher", "seed", "status")
-_PASSED = ("pass", "passed", "ok")
+IDENTIFYING_KEYS = ("probe", "case", "target", "board", "watcher", "seed", *STATUS_KEYS)
 
 
 class Setting(NamedTuple):
@@ -49,10 +48,6 @@ def params_of(row: Row, rules: Rules) -> dict[str, Any]:
     return {key: row[key] for key, role in keys_by_role(tuple(row), rules).items() if role is Role.PARAMETER}
 
 
-def false_flags(row: Row, rules: Rules) -> list[str]:
-    return [key for key, role in keys_by_role(tuple(row), rules).items() if role is Role.FLAG and row[key] is False]
-
-
 def setting_of(row: Row, origin: Origin) -> Setting:
     """Rows that name no target are taken to come from a card, as those of a script that predates devrun do."""
     target, board = row.get("target") or origin.target or "card", row.get("board") or origin.board
@@ -66,11 +61,6 @@ def case_of(row: Row, origin: Origin, rules: Rules) -> Case:
     if name is None:
         name = " ".join(f"{key}={_spelled(value)}" for key, value in sorted(params_of(row, rules).items())) or "-"
     return Case(text_or_none(row.get("probe")), _spelled(name), setting_of(row, origin))
-
-
-def bad_status(row: Row) -> str | None:
-    status = text_or_none(row.get("status"))
-    return None if status is None or status.lower() in _PASSED else status.lower()
 
 
 def text_or_none(value: object) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from devrun.gate.cases import Case
 from devrun.gate.rules import Role
 from devrun.results.accepted import Acceptance
-from devrun.results.rows import Origin
+from devrun.results.origin import Origin
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,7 +22,7 @@ class GateVerdict(str, Enum):
     NO_BASELINE = "no_baseline"
 
 
-class Kind(str, Enum):
+class GateKind(str, Enum):
     """In order of importance."""
 
     FAILED = "failed"
@@ -45,11 +45,11 @@ class Kind(str, Enum):
     @property
     def is_failure(self) -> bool:
         """Whether it is wrong in itself, whatever the history. Such a finding cannot be accepted."""
-        return self in (Kind.FAILED, Kind.BAD_RUN, Kind.INVALID)
+        return self in (GateKind.FAILED, GateKind.BAD_RUN, GateKind.INVALID)
 
 
-class Finding(NamedTuple):
-    kind: Kind
+class GateFinding(NamedTuple):
+    kind: GateKind
     subject: Case | None
     """None for the run as a whole."""
     metric: str | None
@@ -120,9 +120,9 @@ class Series(NamedTuple):
 
 class Judgement(NamedTuple):
     verdict: GateVerdict
-    findings: list[Finding]
+    findings: list[GateFinding]
     """What fails the gate, most important first."""
-    improvements: list[Finding]
+    improvements: list[GateFinding]
     new_cases: list[Case]
     not_gated: list[NotGated]
     notes: list[str]

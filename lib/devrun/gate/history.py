@@ -13,14 +13,15 @@ from devrun.gate.cases import Case
 from devrun.gate.rules import Rules
 from devrun.gate.table import ABSENT, PASSED, Scope, Table, costs_of
 from devrun.results.accepted import Acceptance
-from devrun.results.history import Baseline
-from devrun.results.rows import Night, Origin
+from devrun.results.history import StoredBaseline
+from devrun.results.origin import Origin
+from devrun.results.rows import RowSet
 
 
 class History:
     """Cases and series are known by their row in the arrays. Columns are nights, and the last is tonight."""
 
-    def __init__(self, tonight: Night, baseline: Baseline, rules: Rules, scope: Scope | None) -> None:
+    def __init__(self, tonight: RowSet, baseline: StoredBaseline, rules: Rules, scope: Scope | None) -> None:
         self.rules = rules
         self.table = table = Table(tonight, rules, scope)
         self.damaged = [damage.message for damage in tonight.damage]

@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from devrun.gate import levels, metrics, outcomes
-from devrun.gate.findings import GateVerdict, Judgement, Kind
+from devrun.gate.findings import GateKind, GateVerdict, Judgement
 from devrun.gate.history import History
 from devrun.gate.rules import SPEEDS, Rules
 from devrun.gate.table import FAILED, Scope
-from devrun.results.history import Baseline
-from devrun.results.rows import Night
+from devrun.results.history import StoredBaseline
+from devrun.results.rows import RowSet
 
 
-def judge(tonight: Night, baseline: Baseline, rules: Rules | None = None, *, only: Scope | None = None) -> Judgement:
+def judge(
+    tonight: RowSet, baseline: StoredBaseline, rules: Rules | None = None, *, only: Scope | None = None
+) -> Judgement:
     """`only(probe, case)` narrows it to some cases: the others are neither judged nor missed."""
     history = History(tonight, baseline, rules or Rules(), only)
     present = history.table.tonight_rows
     by_case = {case: outcomes.case_findings(history, case) for case in present}
     failed = {case for case in present if history.states[case, -1] == FAILED}
-    changed = {case for case, found in by_case.items() if any(finding.kind is Kind.CHANGED for finding in found)}
+    changed = {case for case, found in by_case.items() if any(finding.kind is GateKind.CHANGED for finding in found)}
     comparison = metrics.compare(history, failed, changed)
 
     findings = [
         *outcomes.run_findings(tonight, history),
         *outcomes.missing_cases(tonight, history, only),
         *(finding for found in by_case.values() for finding in found),
-        *(change for change in comparison.changes if change.kind is not Kind.IMPROVED),
+        *(change for change in comparison.changes if change.kind is not GateKind.IMPROVED),
     ]
-    importance = list(Kind)
+    importance = list(GateKind)
     findings.sort(key=lambda finding: importance.index(finding.kind))
     # A command that measures nothing still earns a pass by passing again.
     passed_again = any(_only_has_a_status(history, case) for case in history.known_cases & present.keys())
@@ -37,7 +39,7 @@ def judge(tonight: Night, baseline: Baseline, rules: Rules | None = None, *, onl
     return Judgement(
         verdict=verdict,
         findings=findings,
-        improvements=[change for change in comparison.changes if change.kind is Kind.IMPROVED],
+        improvements=[change for change in comparison.changes if change.kind is GateKind.IMPROVED],
         new_cases=[history.cases[case] for case in present if case not in history.known_cases],
         not_gated=comparison.not_gated,
         notes=_notes(tonight, history, comparison.speed_nights),
@@ -54,7 +56,7 @@ def _only_has_a_status(history: History, case: int) -> bool:
     return history.table.tonight_rows[case][-1].get("status") is not None and not any(gateable)
 
 
-def _notes(tonight: Night, history: History, speed_nights: list[float]) -> list[str]:
+def _notes(tonight: RowSet, history: History, speed_nights: list[float]) -> list[str]:
     notes = []
     if short := sum(nights < levels.NIGHTS_FOR_NOISE for nights in speed_nights):
         notes.append(

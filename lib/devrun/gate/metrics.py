@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from devrun.gate import levels
-from devrun.gate.findings import Finding, Kind, NotGated, Series
+from devrun.gate.findings import GateFinding, GateKind, NotGated, Series
 from devrun.gate.history import History
 from devrun.gate.rules import NUMBERS, SPEEDS, Role
 from devrun.gate.table import ANOTHER_SEED, SeriesKey, value_of
@@ -18,7 +18,7 @@ _ROUNDING = 1e-12
 
 @dataclass
 class Comparison:
-    changes: list[Finding] = field(default_factory=list)
+    changes: list[GateFinding] = field(default_factory=list)
     """For the worse and for the better."""
     series: list[Series] = field(default_factory=list)
     not_gated: list[NotGated] = field(default_factory=list)
@@ -51,10 +51,12 @@ def compare(history: History, failed: Set[int], changed: Set[int]) -> Comparison
             result.speed_nights.append(nights)
         rise, margin = history.costs[number, -1] - level, margin + _ROUNDING * max(1, level)
         if rise > margin or drifted:
-            kind = Kind.LESS_ACCURATE if role not in SPEEDS else Kind.SLOWER if rise > margin else Kind.DRIFT
+            kind = (
+                GateKind.LESS_ACCURATE if role not in SPEEDS else GateKind.SLOWER if rise > margin else GateKind.DRIFT
+            )
             result.changes.append(_regression(history, number, series, kind, level))
         elif rise < -margin:
-            result.changes.append(_change(history, number, series, Kind.IMPROVED))
+            result.changes.append(_change(history, number, series, GateKind.IMPROVED))
     return result
 
 
@@ -88,26 +90,26 @@ def _series(history: History, number: int, level: float | None, band: tuple[floa
     return Series(subject, key.metric, role, key.seed, float(values[-1]), level, band, accepted, history.nights, values)
 
 
-def _change(history: History, number: int, series: Series, kind: Kind) -> Finding:
+def _change(history: History, number: int, series: Series, kind: GateKind) -> GateFinding:
     assert series.level is not None and series.band is not None
     message = f"{series.level:.4g} -> {series.value:.4g}"
     if series.level:
         message += f" ({abs(series.value) / series.level - 1:+.1%})"
     limit = series.band[series.role is not Role.RATE]
-    if kind is Kind.DRIFT:
+    if kind is GateKind.DRIFT:
         message += ", and the last nights agree"
-    elif kind is not Kind.IMPROVED:
+    elif kind is not GateKind.IMPROVED:
         message += f", limit {limit:.4g}"
     params = history.params(history.series[number].case)
-    return Finding(kind, series.subject, series.metric, message, params, series.value, series.level, limit)
+    return GateFinding(kind, series.subject, series.metric, message, params, series.value, series.level, limit)
 
 
-def _regression(history: History, number: int, series: Series, kind: Kind, level: float) -> Finding:
+def _regression(history: History, number: int, series: Series, kind: GateKind, level: float) -> GateFinding:
     costs = np.append(history.since_accepted[number, 1:], history.costs[number, -1])
     measured = ~np.isnan(costs)
     since, last_good = history.around(
         measured & (np.arange(len(costs)) < levels.first_bad_night(costs, level)), measured
     )
     if last_good is None and series.accepted:
-        last_good = series.accepted[-1].after._replace(commit=series.accepted[-1].commit)
+        last_good = replace(series.accepted[-1].after, commit=series.accepted[-1].commit)
     return _change(history, number, series, kind)._replace(since=since, last_good=last_good)

@@ -10,13 +10,22 @@ import numpy as np
 
 from devrun.gate import cases
 from devrun.gate.cases import Case
-from devrun.gate.findings import Finding, Kind
+from devrun.gate.findings import GateFinding, GateKind
 from devrun.gate.history import History
 from devrun.gate.rules import NUMBERS, SPEEDS, Role
 from devrun.gate.table import ABSENT, FAILED, Scope, is_number
 from devrun.results.record import Verdict
-from devrun.results.rows import Night
-from devrun.wire.rows import CheckStatus, Row
+from devrun.results.rows import RowSet
+from devrun.wire.rows import (
+    STATUS_WORDS,
+    Row,
+    Status,
+    failed_checks,
+    failing_keys,
+    not_finite,
+    stated_status,
+    status_of,
+)
 
 _EXPECTED = {
     Role.TIME: "a number above zero",
@@ -27,20 +36,22 @@ _EXPECTED = {
 }
 
 
-def run_findings(tonight: Night, history: History) -> Iterator[Finding]:
+def run_findings(tonight: RowSet, history: History) -> Iterator[GateFinding]:
     origin = tonight.origin
     for damage in tonight.damage:
         if damage.hides_rows:
-            yield Finding(Kind.BAD_RUN, None, None, f"{damage.message}; a failed case may have been there")
+            yield GateFinding(GateKind.BAD_RUN, None, None, f"{damage.message}; a failed case may have been there")
     a_case_explains_it = origin.verdict == Verdict.FAIL and (history.states[:, -1] == FAILED).any()
     if origin.ended_badly and not a_case_explains_it:
         ending = "has not finished" if origin.verdict == Verdict.RUNNING else f"ended as {origin.verdict}"
-        yield Finding(Kind.BAD_RUN, None, None, f"the run {ending}" + (f": {origin.reason}" if origin.reason else ""))
+        yield GateFinding(
+            GateKind.BAD_RUN, None, None, f"the run {ending}" + (f": {origin.reason}" if origin.reason else "")
+        )
     elif not tonight.rows:
-        yield Finding(Kind.BAD_RUN, None, None, "the results hold no rows")
+        yield GateFinding(GateKind.BAD_RUN, None, None, "the results hold no rows")
 
 
-def missing_cases(tonight: Night, history: History, scope: Scope | None) -> Iterator[Finding]:
+def missing_cases(tonight: RowSet, history: History, scope: Scope | None) -> Iterator[GateFinding]:
     present = [history.cases[case] for case in history.table.tonight_rows]
     names = {case.name for case in present}
     reported = {history.cases[case][:2] for case in np.flatnonzero(history.states[:, -1] == FAILED)}
@@ -48,7 +59,7 @@ def missing_cases(tonight: Night, history: History, scope: Scope | None) -> Iter
         if name not in names and (scope is None or scope(probe, name)):
             reported.add((probe, name))
             planned = Case(probe, name, cases.setting_of({}, tonight.origin))
-            yield Finding(Kind.FAILED, planned, None, "not_run: it was planned, and has no result")
+            yield GateFinding(GateKind.FAILED, planned, None, "not_run: it was planned, and has no result")
     # A nightly job gives a case to whichever card is free, so one that ran on another type is not missing.
     ran = {_on_any_board(case) for case in present}
     for case in sorted(history.known_cases):
@@ -56,8 +67,8 @@ def missing_cases(tonight: Night, history: History, scope: Scope | None) -> Iter
         if _on_any_board(subject) not in ran and subject[:2] not in reported and tonight.should_have(*subject[:2]):
             since, last_good = history.case_went_bad(case)
             message = "in the baseline, but not in these results"
-            yield Finding(
-                Kind.MISSING_CASE, subject, None, message, history.params(case), since=since, last_good=last_good
+            yield GateFinding(
+                GateKind.MISSING_CASE, subject, None, message, history.params(case), since=since, last_good=last_good
             )
 
 
@@ -65,42 +76,49 @@ def _on_any_board(case: Case) -> tuple[object, ...]:
     return case.probe, case.name, case.setting.target, case.setting.watcher
 
 
-def case_findings(history: History, case: int) -> list[Finding]:
+def case_findings(history: History, case: int) -> list[GateFinding]:
     """For a case that has rows tonight."""
     rows, subject = history.table.tonight_rows[case], history.cases[case]
     if history.states[case, -1] == FAILED:
         since, last_good = history.case_went_bad(case)
         failures = dict(failure for row in rows for failure in _failures(row, history))
+        invalid_keys = {key for row in rows for key in not_finite(row)}
         return [
-            Finding(Kind.FAILED, subject, metric, message, history.params(case), since=since, last_good=last_good)
+            GateFinding(
+                GateKind.INVALID if metric in invalid_keys else GateKind.FAILED,
+                subject,
+                metric,
+                message,
+                history.params(case),
+                since=since,
+                last_good=last_good,
+            )
             for metric, message in failures.items()
         ]
+    rows = [row | not_finite(row) for row in rows]
     invalid = {
         key: f"is {_shown(row[key])}, and must be {_EXPECTED[role]}"
         for row in rows
         for key, role in cases.keys_by_role(tuple(row), history.rules).items()
         if not _is_valid(row[key], role, timed=subject.setting.keeps_time)
     }
-    found = [Finding(Kind.INVALID, subject, key, message) for key, message in invalid.items()]
+    found = [GateFinding(GateKind.INVALID, subject, key, message) for key, message in invalid.items()]
     if changes := history.changed_params(case):
         listed = ", ".join(f"{key} from {_shown(old)} to {_shown(new)}" for key, (old, new) in changes.items())
-        found.append(Finding(Kind.CHANGED, subject, None, f"its parameters changed: {listed}"))
+        found.append(GateFinding(GateKind.CHANGED, subject, None, f"its parameters changed: {listed}"))
     else:
         found += _missing_metrics(history, case, rows)
     return [finding._replace(params=history.params(case)) for finding in found]
 
 
 def _failures(row: Row, history: History) -> list[tuple[str | None, str]]:
-    failures: list[tuple[str | None, str]] = [(flag, "is false") for flag in cases.false_flags(row, history.rules)]
-    status = cases.bad_status(row)
-    if status is None or (failures and status == "fail"):
-        return failures
-    checks = row["checks"] if isinstance(row.get("checks"), dict) else {}
-    failed = [
-        name for name, check in checks.items() if isinstance(check, dict) and check.get("status") == CheckStatus.FAIL
-    ]
-    cause = str(row.get("error") or ", ".join(failed)).strip().partition("\n")[0]
-    return [(None, f"{status}: {cause}" if cause else status), *failures]
+    keys: list[tuple[str | None, str]] = [*failing_keys(row, history.rules.ignore).items()]
+    status = status_of(row, history.rules.ignore)
+    if not status.is_failure or (keys and status is Status.FAIL):
+        return keys
+    cause = str(row.get("error") or ", ".join(failed_checks(row))).strip().partition("\n")[0]
+    said = stated_status(row) if STATUS_WORDS.get(stated_status(row) or "pass") is not Status.PASS else status.value
+    return [(None, f"{said}: {cause}" if cause else str(said)), *keys]
 
 
 def _is_valid(value: Any, role: Role, *, timed: bool) -> bool:
@@ -113,7 +131,7 @@ def _is_valid(value: Any, role: Role, *, timed: bool) -> bool:
     return True
 
 
-def _missing_metrics(history: History, case: int, rows: list[Row]) -> list[Finding]:
+def _missing_metrics(history: History, case: int, rows: list[Row]) -> list[GateFinding]:
     subject, found = history.cases[case], {}
     for series in history.series_of_case.get(case, ()):
         metric, role = history.series[series].metric, history.roles[series]
@@ -124,7 +142,9 @@ def _missing_metrics(history: History, case: int, rows: list[Row]) -> list[Findi
             since, last_good = history.around(~np.isnan(history.values[series]), history.states[case] != ABSENT)
             was, now = "true" if role is Role.FLAG else "measured", "null" if metric in rows[-1] else "absent"
             message = f"was {was}, and is now {now}"
-            found[metric] = Finding(Kind.MISSING_METRIC, subject, metric, message, since=since, last_good=last_good)
+            found[metric] = GateFinding(
+                GateKind.MISSING_METRIC, subject, metric, message, since=since, last_good=last_good
+            )
     return list(found.values())
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from devrun import settings
 from devrun.errors import UserError, did_you_mean
-from devrun.wire.rows import BOOKKEEPING_KEYS
+from devrun.wire.rows import BOOKKEEPING_KEYS, FLAG_SUFFIX
 
 
 class Role(str, Enum):
@@ -52,7 +52,7 @@ class Rules(NamedTuple):
             (Role.TIME, self.times),
             (Role.RATE, self.rates),
             (Role.ERROR, self.errors),
-            (Role.FLAG, ("*_equal",)),
+            (Role.FLAG, (f"*{FLAG_SUFFIX}",)),
             (Role.TIME, ("ms_*",)),
             (Role.BIAS, ("mean_err_*",)),
             (Role.ERROR, ("max_err_*", "neq_*", "device_ops_*", "peak_l1_*", "bytes_moved_*")),

@@ -20,8 +20,9 @@ from devrun.gate import cases
 from devrun.gate.cases import Case, Setting
 from devrun.gate.levels import Floats
 from devrun.gate.rules import NUMBERS, SPEEDS, Role, Rules
-from devrun.results.rows import Night, Origin
-from devrun.wire.rows import Row
+from devrun.results.origin import Origin
+from devrun.results.rows import RowSet
+from devrun.wire.rows import Row, Status, status_of
 
 Scope = Callable[[str | None, str], bool]
 """Whether a probe's case is to be judged."""
@@ -51,7 +52,7 @@ class _Slot(NamedTuple):
 class Table:
     """Tonight is added first, since it decides which settings and seeds matter, and comes last in the results."""
 
-    def __init__(self, tonight: Night, rules: Rules, scope: Scope | None) -> None:
+    def __init__(self, tonight: RowSet, rules: Rules, scope: Scope | None) -> None:
         self.rules, self._scope = rules, scope
         self.cases: dict[Case, int] = {Case(None, "", Setting("", None, False)): _NOWHERE}
         self.series: dict[SeriesKey, int] = {SeriesKey(_NOWHERE, "", None): _NOWHERE}
@@ -73,7 +74,7 @@ class Table:
         self.tonight_rows.pop(_NOWHERE, None)
         self._tonight_series = set(self.series)
 
-    def add_history(self, night: Night) -> None:
+    def add_history(self, night: RowSet) -> None:
         rows, slots = self._add(night)
         passed = dict(zip(map(attrgetter("passed"), slots), rows, strict=True))
         for case in passed.keys() - self.second_rows.keys():
@@ -112,7 +113,7 @@ class Table:
             self.roles.append(role)
         return self.series[key]
 
-    def _add(self, night: Night) -> tuple[list[Row], list[_Slot]]:
+    def _add(self, night: RowSet) -> tuple[list[Row], list[_Slot]]:
         by_keys: dict[tuple[str, ...], list[Row]] = {}
         for keys, run in itertools.groupby(night.rows, tuple):
             by_keys.setdefault(keys, []).extend(run)
@@ -158,10 +159,11 @@ class Table:
     def _slot(self, row: Row, roles: dict[str, Role], origin: Origin, distrusted: bool) -> _Slot:
         case = self.case_number(cases.case_of(row, origin, self.rules))
         metrics = [(key, role) for key, role in roles.items() if role in NUMBERS]
+        status = status_of(row, self.rules.ignore)
         # Of a run that ended badly, only the rows that vouch for themselves serve as history.
         unvouched = distrusted and row.get("status") is None
-        if case == _NOWHERE or unvouched or cases.bad_status(row) or cases.false_flags(row, self.rules):
-            return _Slot(_NOWHERE, case, (_NOWHERE,) * len(metrics), ())
+        if case == _NOWHERE or unvouched or status is not Status.PASS:
+            return _Slot(_NOWHERE, _NOWHERE if status is Status.SKIPPED else case, (_NOWHERE,) * len(metrics), ())
         seed = cases.text_or_none(row.get("seed"))
         flags = [(key, role) for key, role in roles.items() if role is Role.FLAG and row[key] is True]
         numbers, true_flags = (tuple(self.series_number(case, *key, seed) for key in keys) for keys in (metrics, flags))

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from devrun.protocol.device_wait import DeviceWait
 from devrun.protocol.lease import Cause
-from devrun.protocol.progress import PrintedRows, Progress
+from devrun.protocol.progress import Progress
 from devrun.protocol.watcher_logs import WatcherLogs
+from devrun.results.reader import RowReader
 from devrun.results.record import Verdict
 from devrun.supervise.loop import TICK_S, Loop
 from devrun.wire import events
@@ -58,7 +59,7 @@ class Monitor:
         self._progress = progress
         self._say = say
         self._observer = observer
-        self._rows = PrintedRows(say)
+        self._rows = RowReader()
         self._waits: dict[int, DeviceWait] = {}
         self._proof: list[Finding] = []
         self._next_check = 0.0

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from devrun import terminal
 from devrun.results.folder import RunFolder
 from devrun.results.record import RunRecord
 from devrun.wire import events
 from devrun.wire.rows import Row, Status
-
-MAX_ROW_BYTES = 1 << 20
-MAX_PRINTED_OBJECTS = 200_000
-_LOG_RECORD_KEYS = frozenset({"level", "levelname", "severity", "msg"})
 
 
 class Progress:
@@ -96,67 +90,3 @@ class Progress:
         fresh = [row for row in rows if not ("probe" in self._record and {"probe", "case", "checks"} <= row.keys())]
         if fresh:
             self._folder.add_rows(fresh)
-
-
-class PrintedRows:
-    """Finds rows, one JSON object a line, in the stdout of a script that never heard of devrun."""
-
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._partial: bytes | None = b""
-        """The line so far, or None if it is too long for a row."""
-        self._objects = 0
-
-    def feed(self, chunk: bytes) -> list[Row]:
-        first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
-        if first < 0:
-            fits = self._partial is not None and len(self._partial) + len(chunk) <= MAX_ROW_BYTES
-            self._partial = (self._partial or b"") + chunk if fits else None
-            return []
-        lines = [] if self._partial is None else [self._partial + chunk[:first]]
-        self._partial = chunk[last + 1 :]
-        # A search for one byte runs at memory speed, so plain output costs next to nothing.
-        position = chunk.find(b"{", first, last)
-        while (
-            position >= 0
-            and self._objects <= MAX_PRINTED_OBJECTS
-            and (position := chunk.find(b'{"', position, last)) >= 0
-        ):
-            end = chunk.find(b"\n", position)
-            lines.append(chunk[chunk.rfind(b"\n", 0, position) + 1 : end])
-            position = end
-        return [row for row in map(self._parse, lines) if row]
-
-    def finish(self) -> list[Row]:
-        return self.feed(b"\n")
-
-    def _parse(self, line: bytes) -> Row | None:
-        if b"{" not in line or self._objects > MAX_PRINTED_OBJECTS:
-            return None
-        # What follows the last CR is what a terminal shows, after a progress bar for one.
-        text = terminal.plain(line.rstrip().rpartition(b"\r")[2].decode("utf-8-sig", errors="replace")).strip()
-        if not (text.startswith("{") and text.endswith("}")):
-            return None
-        self._objects += 1
-        if self._objects > MAX_PRINTED_OBJECTS:
-            self._say(f"warning: over {MAX_PRINTED_OBJECTS} JSON objects were printed; no more are collected as rows")
-            return None
-        try:
-            row = json.loads(text)
-        except (ValueError, RecursionError):
-            return None
-        return row if _is_row(row) else None
-
-
-def _is_row(found: dict[str, Any]) -> bool:
-    """It names a case, or holds a number and is no line of a structured log."""
-    if _is_deep(found, 8):
-        return False
-    has_number = any(isinstance(value, (int, float)) for value in found.values())
-    is_log = any(isinstance(found.get(key), str) for key in _LOG_RECORD_KEYS)
-    return "case" in found or any(key.startswith(("ms_", "max_err_")) for key in found) or (has_number and not is_log)
-
-
-def _is_deep(value: object, levels: int) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return items is not None and (levels == 0 or any(_is_deep(item, levels - 1) for item in items))

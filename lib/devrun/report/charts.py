@@ -9,7 +9,7 @@ from typing import NamedTuple
 from devrun.gate.rules import Role
 from devrun.report.entry import History
 from devrun.results.accepted import Acceptance
-from devrun.results.rows import Origin
+from devrun.results.origin import Origin
 
 HEIGHT = 100
 """Also a percentage, for the labels that HTML puts beside the picture."""

@@ -12,7 +12,7 @@ from devrun.report.findings import location
 from devrun.report.markup import counted
 from devrun.report.sources import Source
 from devrun.results.night import Age, CaseResult, Problem, Series, Weight
-from devrun.results.rows import Origin
+from devrun.results.origin import Origin
 from devrun.wire.rows import Status
 
 
@@ -90,7 +90,7 @@ class Entry(NamedTuple):
         if self.problem.age is Age.FIXED:
             return f"bad since {night_name(since)}" if since else ""
         return "; ".join(
-            filter(None, (since and f"since {night_name(since)}", good and f"last good {night_name(good)}"))
+            f"{word} {night_name(night)}" for word, night in (("since", since), ("last good", good)) if night
         )
 
     @property

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from devrun import terminal
 from devrun.gate.cases import Case
-from devrun.gate.findings import Finding, GateVerdict, Judgement, NotGated
+from devrun.gate.findings import GateFinding, GateVerdict, Judgement, NotGated
 from devrun.report.markup import counted
 from devrun.results.accepted import Acceptance
-from devrun.results.rows import Origin
+from devrun.results.origin import Origin
 
 _MOST_FINDINGS = 50
 _MOST_OTHERS = 10
@@ -25,7 +25,7 @@ def headline(judgement: Judgement) -> str:
     return f"{judgement.verdict.value}: {found}{counted(judgement.compared, 'metric')} compared with {nights}"
 
 
-def describe(finding: Finding) -> str:
+def describe(finding: GateFinding) -> str:
     """One line: what, how much, and since when."""
     label = _label(finding.subject, finding.metric)
     line = f"{label}: {finding.message}" if label else finding.message
@@ -63,7 +63,7 @@ def render(
     return _text(lines)
 
 
-def _acceptable(findings: Sequence[Finding], narrowed: bool) -> list[str] | None:
+def _acceptable(findings: Sequence[GateFinding], narrowed: bool) -> list[str] | None:
     """The flags that pick what can be accepted, and nothing that was not shown. None if nothing can."""
     failed = {finding.case for finding in findings if finding.kind.is_failure}
     chosen = [finding for finding in findings if finding.case not in failed]
@@ -96,7 +96,7 @@ def _not_gated(entries: Iterable[NotGated]) -> Iterator[str]:
         yield from _section(f"Not gated ({reason})", lines)
 
 
-def _version_changes(findings: Iterable[Finding], tonight: Origin) -> list[str]:
+def _version_changes(findings: Iterable[GateFinding], tonight: Origin) -> list[str]:
     changes = (
         f"{name}: {version} -> {tonight.versions[name]}"
         for finding in findings

@@ -14,7 +14,7 @@ import jinja2
 
 from devrun.errors import UserError, did_you_mean
 from devrun.gate.cases import params_of
-from devrun.gate.findings import Kind as GateKind
+from devrun.gate.findings import GateKind
 from devrun.gate.rules import project_rules
 from devrun.report import evidence, findings, markup, words
 from devrun.report.anonymity import Anonymiser

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from devrun.gate.rules import project_rules
@@ -27,7 +28,7 @@ def replayed(night: SuiteNight, folder: Path) -> SuiteNight:
         ledger.hear(worker.harvest(job.started, folder))
     counted = tally.count(ledger, (), {}, "the night ended before it")
     return night._replace(
-        origin=night.origin._replace(versions={**night.origin.versions, **ledger.versions}),
+        origin=replace(night.origin, versions={**night.origin.versions, **ledger.versions}),
         cards=list(ledger.cards.values()),
         duration_s=None,
         cases=counted.cases,

@@ -10,8 +10,8 @@ from devrun.report.entry import Entry, History, Topic, version_changes, with_evi
 from devrun.report.markup import counted
 from devrun.report.sources import Source
 from devrun.results.night import Age, Blame, CaseResult, Problem, Weight
+from devrun.results.origin import Origin
 from devrun.results.record import Verdict
-from devrun.results.rows import Origin
 from devrun.targets import NOT_HARDWARE
 from devrun.wire.rows import CheckStatus, Status
 

@@ -14,10 +14,11 @@ from devrun.report.evidence import sound_record
 from devrun.results import night as stored
 from devrun.results.folder import RECORD
 from devrun.results.night import Attempt, Blame, CaseResult, Problem, SuiteNight
+from devrun.results.origin import Origin
 from devrun.results.record import RunRecord, Verdict
-from devrun.results.rows import Night, Origin, read_night
+from devrun.results.rows import RowSet, origin_of_run, read_rows
 from devrun.suite import journal, outcomes
-from devrun.wire.rows import Row, Status
+from devrun.wire.rows import Row, Status, status_of
 
 _STATUSES = {status.value: status for status in Status}
 _DEEPEST = 3
@@ -90,15 +91,15 @@ def _unlisted_problems(night: SuiteNight) -> Iterator[Problem]:
 
 def _of_run(folder: Path) -> SuiteNight:
     record = sound_record(folder)
-    origin = Origin.of_run({"id": folder.resolve().name, **record})
+    origin = origin_of_run({"id": folder.resolve().name, **record})
     verdict = next((known for known in Verdict if known.value == record.get("verdict")), Verdict.RUNNING)
     record["verdict"], reason = verdict.value, origin.reason or "the run has not finished"
     name = str(record.get("probe") or shlex.join(record["command"]) or "command")
     try:
-        printed = read_night(folder)
+        printed = read_rows(folder)
         lost = [damage.message for damage in printed.damage if damage.hides_rows]
     except UserError as error:
-        printed, lost = Night([]), [str(error)]
+        printed, lost = RowSet([]), [str(error)]
     rules = project_rules()
     results = [_of_row(row, name, origin, rules) for row in printed.rows]
     results += _without_rows(record, name, reason, results, printed)
@@ -120,15 +121,14 @@ def _of_run(folder: Path) -> SuiteNight:
 
 
 def _of_row(row: Row, name: str, origin: Origin, rules: Rules) -> CaseResult:
-    bad = cases.bad_status(row)
-    status = _STATUSES.get(bad, Status.FAIL) if bad else Status.FAIL if cases.false_flags(row, rules) else Status.PASS
+    status = status_of(row, rules.ignore)
     reason = "" if status is Status.PASS else outcomes.reason_of(row, rules)
     names = str(row.get("probe") or name), cases.case_of(row, origin, rules).name
     return CaseResult(*names, status, reason, row=row, attempt=Attempt(".", status))
 
 
 def _without_rows(
-    record: RunRecord, name: str, reason: str, results: Sequence[CaseResult], printed: Night
+    record: RunRecord, name: str, reason: str, results: Sequence[CaseResult], printed: RowSet
 ) -> list[CaseResult]:
     """The run itself, unless a row tells how it ended, and the cases that it never came to."""
     status = Status.NOT_RUN if record["verdict"] == Verdict.UNAVAILABLE else outcomes.status_for(record)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import errno
 import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from devrun.errors import UserError, why_unreadable
+from devrun.results import schema
 from devrun.results.record import SCHEMA, RunRecord
 from devrun.wire import rows
 from devrun.wire.files import replace_text
@@ -17,16 +18,13 @@ from devrun.wire.files import replace_text
 RECORD = "run.json"
 OUTPUT = "output.log"
 ROWS = "results.jsonl"
+NIGHT = "night.json"
 EVIDENCE = "evidence"
 _VERDICT_BYTES = 64 << 10
 # Runs hold output and uncommitted source. History and baselines are left for the user to commit.
 _NOT_FOR_GIT = "/.gitignore\n/drills/\n/latest\n/reports/\n/runs/\n"
 RUNTIME_WATCHER_LOG = "generated/watcher/watcher.log"
 """Where the runtime writes it, under TT_METAL_LOGS_PATH."""
-
-
-class NewerSchema(UserError):
-    """Unlike damage, this stops the gate: judging without that file would use the wrong history."""
 
 
 class RunFolder:
@@ -115,17 +113,23 @@ def latest_run(log_dir: Path) -> Path:
     return link.resolve()
 
 
+def is_run(path: Path) -> bool:
+    return (path / RECORD).exists()
+
+
+def holds_rows(path: Path) -> bool:
+    return is_run(path) or (path / ROWS).exists()
+
+
+def locate(path: Path) -> Path:
+    """People also name a run by one of its files. Any other path is returned as it is."""
+    return path.parent if path.name in (RECORD, ROWS, NIGHT) and is_run(path.parent) else path
+
+
 def read_record(folder: Path) -> RunRecord:
-    path = folder / RECORD
-    try:
-        record = json.loads(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"{folder} is not a run folder: cannot read {RECORD}: {why_unreadable(path, error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: not valid JSON: {error}") from None
-    schema = record.get("schema") if isinstance(record, dict) else None
-    if not isinstance(schema, int):
-        raise UserError(f"{path}: not a devrun record: it has no schema number")
-    if schema > SCHEMA:
-        raise NewerSchema(f"{path}: schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
-    return record
+    if not is_run(folder):
+        missing = FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        raise UserError(
+            f"{folder} is not a run folder: cannot read {RECORD}: {why_unreadable(folder / RECORD, missing)}"
+        )
+    return schema.load(folder / RECORD, SCHEMA)  # type: ignore[return-value]

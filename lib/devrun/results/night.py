@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from devrun.errors import UserError
+from devrun.results import schema
 from devrun.results.accepted import Acceptance
+from devrun.results.origin import Origin
 from devrun.results.record import CardRecord, Verdict
-from devrun.results.rows import Origin
 from devrun.wire import rows
 from devrun.wire.files import replace_text
 from devrun.wire.rows import Row, Status
@@ -175,8 +176,8 @@ def read_suite_night(folder: Path) -> SuiteNight:
     path = folder / FILE
     try:
         stored = json.loads(path.read_bytes())
-        if (schema := stored.pop("schema")) > SCHEMA:
-            raise UserError(f"{path}: schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
+        if (number := stored.pop("schema")) > SCHEMA:
+            raise UserError(f"{path}: schema {number} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
         return _night(stored)
     except OSError as error:
         raise UserError(f"{folder} is not a suite's folder: cannot read {FILE}: {error.strerror}") from None
@@ -194,7 +195,7 @@ def to_json(value: Any) -> Any:
 
 
 def problem_from_json(fields: Mapping[str, Any]) -> Problem:
-    origin = Origin.from_json
+    origin = _origin
     return _build(Problem, fields, blame=Blame, weight=Weight, age=Age, since=origin, last_good=origin)
 
 
@@ -202,12 +203,12 @@ def _night(fields: Mapping[str, Any]) -> SuiteNight:
     return _build(
         SuiteNight,
         fields,
-        **dict.fromkeys(("origin", "previous", "last_green"), Origin.from_json),
+        **dict.fromkeys(("origin", "previous", "last_green"), _origin),
         **dict.fromkeys(("problems", "fixed"), _each(problem_from_json)),
         verdict=Verdict,
         shard=lambda shard: _build(Shard, shard, number=int, of=int),
         cases=_each(_case),
-        gate=lambda gate: _build(Gate, gate, nights=_each(Origin.from_json), series=_each(_series)),
+        gate=lambda gate: _build(Gate, gate, nights=_each(_origin), series=_each(_series)),
     )
 
 
@@ -217,7 +218,11 @@ def _case(fields: Mapping[str, Any]) -> CaseResult:
 
 
 def _series(fields: Mapping[str, Any]) -> Series:
-    return _build(Series, fields, accepted=_each(lambda entry: _build(Acceptance, entry)))
+    return _build(Series, fields, accepted=_each(lambda entry: schema.salvage(Acceptance, entry)))
+
+
+def _origin(fields: Any) -> Origin:
+    return schema.salvage(Origin, fields)
 
 
 def _each(convert: Any) -> Any:

@@ -3,76 +3,27 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
-import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, timezone
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 
 from devrun import terminal
 from devrun.errors import UserError, why_unreadable
-from devrun.results import folder
-from devrun.results.folder import NewerSchema
+from devrun.results import folder, schema
+from devrun.results.origin import Origin
+from devrun.results.reader import RowReader, is_log_record, is_named
 from devrun.results.record import Verdict
 from devrun.wire.rows import Row
 
 NIGHT_SCHEMA = 1
 NIGHT_KEY = "devrun_night"
 """The only key of a recorded night's first line. It holds the `schema` and the Origin."""
-
-
-class Origin(NamedTuple):
-    """Where a night's rows came from. A bare file of rows has only a name."""
-
-    name: str = ""
-    """The run's id, else the file's name."""
-    started: str | None = None
-    commit: str | None = None
-    target: str | None = None
-    """Like `board` and `watcher`, it applies to the rows that do not give their own."""
-    board: str | None = None
-    watcher: bool = False
-    verdict: str | None = None
-    reason: str | None = None
-    versions: Mapping[str, str] = {}
-
-    @property
-    def ended_badly(self) -> bool:
-        return self.verdict not in (None, Verdict.PASS)
-
-    @property
-    def order(self) -> tuple[float, list[str | int]]:
-        """Sorts by starting time. Nights without one come first, by name, with night9 before night10."""
-        parts = re.split(r"([0-9]{1,50})", re.sub(r"\.jsonl?$", "", self.name.lower()))
-        return _timestamp(self.started), [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Origin:
-        texts: dict[str, Any] = {key: fields[key] for key in cls._fields if isinstance(fields.get(key), str)}
-        versions = fields.get("versions") if isinstance(fields.get("versions"), dict) else {}
-        return cls(**{**texts, "watcher": bool(fields.get("watcher")), "versions": versions})
-
-    @classmethod
-    def of_run(cls, record: Mapping[str, Any]) -> Origin:
-        """From the content of run.json."""
-        cards = [card for card in _list(record.get("cards")) if isinstance(card, dict)]
-        board, firmware = (
-            "+".join(sorted({str(c[key]) for c in cards if c.get(key)})) for key in ("board", "firmware")
-        )
-        origin = cls.from_json(
-            {
-                **record,
-                "name": record.get("id"),
-                "board": board or record.get("board"),
-                # A night that only the gate turned red must be able to pass once its levels are accepted.
-                "verdict": record.get("verdict_before_gate") or record.get("verdict"),
-            }
-        )
-        return origin._replace(versions={**origin.versions, "firmware": firmware}) if firmware else origin
 
 
 class Damage(NamedTuple):
@@ -82,18 +33,19 @@ class Damage(NamedTuple):
     """False for a cut-off last line and for text between rows: no finished row can have been lost there."""
 
 
-class Night(NamedTuple):
+@dataclass(frozen=True)
+class RowSet:
     """The rows of one run, or of one shard of a nightly job."""
 
     rows: list[Row]
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
     planned: Sequence[tuple[str | None, str]] = ()
     """(probe, case) for all that the run meant to do."""
     damage: Sequence[Damage] = ()
     path: Path | None = None
     probes: frozenset[str] | None = None
     """The only probes that the run was about, if it was not a whole nightly job."""
-    elsewhere: Mapping[str, Collection[str] | None] = {}
+    elsewhere: Mapping[str, Collection[str] | None] = field(default_factory=dict)
     """By probe, the cases left to other shards. None is all of them."""
 
     def should_have(self, probe: str | None, case: str) -> bool:
@@ -101,141 +53,120 @@ class Night(NamedTuple):
         return others is not None and case not in others and (self.probes is None or (probe or "") in self.probes)
 
 
-def is_run_folder(path: Path) -> bool:
-    return (path / folder.RECORD).exists() or (path / folder.ROWS).exists()
-
-
-def read_night(path: Path) -> Night:
+def read_rows(path: Path) -> RowSet:
     """Raises UserError if nothing can be read. What could be read only in part has `damage`."""
-    if path.name in (folder.ROWS, folder.RECORD) and (path.parent / folder.RECORD).exists():
-        path = path.parent
+    path = folder.locate(path)
     if not path.is_dir():
         return _read_file(path)
-    if not is_run_folder(path):
+    if not folder.holds_rows(path):
         raise UserError(f"{path} is not a run folder: it holds neither {folder.RECORD} nor {folder.ROWS}")
-    record = folder.read_record(path) if (path / folder.RECORD).exists() else None  # first: it may be a newer format
-    night = _read_file(path / folder.ROWS)._replace(path=path)
+    record = folder.read_record(path) if folder.is_run(path) else None  # first: it may be a newer format
+    stored = replace(_read_file(path / folder.ROWS), path=path)
     if record is None:
-        return night._replace(origin=night.origin._replace(name=path.resolve().name))
+        return replace(stored, origin=replace(stored.origin, name=path.resolve().name))
     probe = str(record["probe"]) if record.get("probe") else None
     planned = [(probe, str(case)) for case in _list(record.get("planned"))]
-    probes = frozenset({probe, *(str(row.get("probe") or "") for row in night.rows)}) if probe else None
+    probes = frozenset({probe, *(str(row.get("probe") or "") for row in stored.rows)}) if probe else None
     left = record.get("elsewhere")
     elsewhere = {
         name: None if cases is None else set(map(str, _list(cases)))
         for name, cases in (left.items() if isinstance(left, dict) else ())
     }
-    return night._replace(origin=_run_origin(path, record), planned=planned, probes=probes, elsewhere=elsewhere)
+    origin = origin_of_run({"id": path.resolve().name, **record})
+    return replace(stored, origin=origin, planned=planned, probes=probes, elsewhere=elsewhere)
 
 
-def read_origin(path: Path) -> Origin:
-    """As `read_night(path).origin`, without reading the rows."""
-    if path.is_dir():
-        return _run_origin(path, folder.read_record(path) if (path / folder.RECORD).exists() else {})
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-            line = start + file.readline() if NIGHT_KEY.encode() in start else b""
-    except OSError as error:
-        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
-    return _recorded_origin(path, _parse(line.removeprefix(codecs.BOM_UTF8))) or Origin(path.name)
-
-
-def _run_origin(path: Path, record: Mapping[str, Any]) -> Origin:
-    return Origin.of_run({"id": path.resolve().name, **record})
-
-
-def _recorded_origin(path: Path, first_row: object) -> Origin | None:
-    if not isinstance(first_row, dict) or NIGHT_KEY not in first_row:
-        return None
-    header = first_row[NIGHT_KEY]
-    schema = header.get("schema") if isinstance(header, dict) else None
-    if not isinstance(schema, int):
-        raise UserError(f"{path}: its first line has no schema number")
-    if schema > NIGHT_SCHEMA:
-        raise NewerSchema(f"{path}: schema {schema} is newer than this devrun reads ({NIGHT_SCHEMA}); upgrade devrun")
-    return Origin.from_json(header)
-
-
-def _read_file(path: Path) -> Night:
-    try:
-        whole = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    except OSError as error:
-        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
-    data = whole.strip()
-    rows = _parse(data if data.startswith(b"[") else b"[%b]" % data.replace(b"\n", b","))
-    if isinstance(rows, list) and set(map(type, rows)) <= {dict}:
-        night = Night(rows, Origin(path.name), path=path)
-    else:
-        night = _read_line_by_line(path, whole)
-    if night.rows and (origin := _recorded_origin(path, night.rows[0])):
-        return night._replace(rows=night.rows[1:], origin=origin)
-    return night
-
-
-def _read_line_by_line(path: Path, data: bytes) -> Night:
-    """The slow way, for a file that holds more than clean rows: a probe's stdout, or what a crash left."""
-    lines = [terminal.plain(line.decode(errors="replace")).strip() for line in data.splitlines()]
-    lines = lines[: max((number for number, line in enumerate(lines, 1) if line), default=0)]
-    if re.match(r"[\s\ufffd]*(\[\s*[{\[\]]|[{\[]\s*\n)", "\n".join([*lines, ""])):
-        raise UserError(f"{path}: not a JSON list of rows: {_fault(data)}")
-    rows: list[Row] = []
-    broken: list[int] = []
-    text: list[int] = []
-    for number, line in enumerate(lines, 1):
-        start = line.find("{")
-        if start < 0:
-            text += [number] * (line not in ("", "ALL OK", "FAILED"))
-        elif isinstance(row := _parse(line[start:].encode()), dict):
-            rows.append(row)
-        else:
-            (broken if start == 0 or line.startswith('{"', start) else text).append(number)
-    if not rows:
-        raise UserError(f"{path}: holds no JSON rows: {_fault(data)}")
-    damage = []
-    if broken and broken[-1] == len(lines):
-        damage.append(Damage(f"{path}: the last line ({broken.pop()}) is cut off", hides_rows=False))
-    if broken:
-        damage.append(Damage(f"{path}: {_lines(broken)}: not valid JSON", hides_rows=True))
-    if text:
-        damage.append(Damage(f"{path}: {_lines(text)}: text that is not a row", hides_rows=False))
-    origin = Origin(path.name)
-    if "FAILED" in lines:
-        origin = origin._replace(verdict=Verdict.FAIL.value, reason="the probe printed FAILED")
-    return Night(rows, origin, damage=damage, path=path)
-
-
-def _parse(data: bytes) -> object:
-    """None if it is not JSON."""
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        # json.dumps writes NaN and Infinity, which orjson refuses. As text, they stay apart from null when recorded.
-        try:
-            return json.loads(data, parse_constant=str)
-        except (ValueError, RecursionError):
-            return None
-
-
-def _fault(data: bytes) -> str:
-    try:
-        orjson.loads(data)
-    except orjson.JSONDecodeError as error:
-        return f"{error.msg} (line {error.lineno})"
-    return "expected a list of objects, or one object a line"
-
-
-def _lines(numbers: list[int]) -> str:
-    return f"line {numbers[0]}" + (f" and {len(numbers) - 1} more" if numbers[1:] else "")
+def origin_of_run(record: Mapping[str, Any]) -> Origin:
+    cards = [card for card in _list(record.get("cards")) if isinstance(card, dict)]
+    board, firmware = ("+".join(sorted({str(c[key]) for c in cards if c.get(key)})) for key in ("board", "firmware"))
+    verdict = record.get("verdict_before_gate") or record.get("verdict")
+    fields = {**record, "name": record.get("id"), "board": board or record.get("board"), "verdict": verdict}
+    origin = schema.salvage(Origin, fields)
+    return replace(origin, versions={**origin.versions, "firmware": firmware}) if firmware else origin
 
 
 def _list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _timestamp(started: str | None) -> float:
+def read_origin(path: Path) -> Origin:
+    """As `read_rows(path).origin`, without reading the rows."""
+    if path.is_dir():
+        return origin_of_run({"id": path.resolve().name, **(folder.read_record(path) if folder.is_run(path) else {})})
     try:
-        moment = datetime.fromisoformat((started or "").replace("Z", "+00:00"))
-    except ValueError:
-        return -math.inf
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+        with path.open("rb") as file:
+            start = file.read(64)
+            line = start + file.readline() if NIGHT_KEY.encode() in start else b""
+    except OSError as error:
+        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
+    return _recorded_origin(path, RowReader(is_results=True).feed(line)) or Origin(path.name)
+
+
+def _recorded_origin(path: Path, rows: Sequence[Row]) -> Origin | None:
+    if not rows or NIGHT_KEY not in rows[0]:
+        return None
+    return schema.salvage(Origin, schema.checked(rows[0][NIGHT_KEY], NIGHT_SCHEMA, path))
+
+
+def _read_file(path: Path) -> RowSet:
+    try:
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise UserError(f"{path}: {why_unreadable(path, error)}") from None
+    rows = _strict_rows(data)
+    found = _read_as_output(path, data) if rows is None else RowSet(rows, Origin(path.name), path=path)
+    if origin := _recorded_origin(path, found.rows):
+        return replace(found, rows=found.rows[1:], origin=origin)
+    return found
+
+
+def _strict_rows(data: bytes) -> list[Row] | None:
+    """Years of history are clean JSON, which a library reads many times faster than the reader of output."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if data.lstrip().startswith(b"["):
+            rows = msgspec.json.decode(data, type=list[Row])
+        else:
+            rows = msgspec.json.Decoder(Row).decode_lines(data)
+        return [row for row in rows if "case" in row or is_named(row) or not is_log_record(row)]
+    return None
+
+
+def _read_as_output(path: Path, data: bytes) -> RowSet:
+    """For a file that holds more than clean rows: a probe's stdout, or what a crash left."""
+    reader = RowReader(is_results=True)
+    rows = reader.feed(data) + reader.finish()
+    lines = [terminal.plain(line.decode(errors="replace")).strip() for line in data.splitlines()]
+    said = [line for line in lines if line]
+    is_list = bool(re.match(r"\[\s*(?:\{|$)", "".join(said[:1])))
+    # The rest of a list that is cut off may have held anything.
+    if not rows or (is_list and (reader.broken or not said[-1].endswith("]"))):
+        raise UserError(f"{path}: {'not a JSON list of rows' if is_list else 'holds no JSON rows'}: {_fault(data)}")
+    cut_off = said[-1] == "{" or any(row.is_cut_off for row in reader.broken)
+    broken = [row for row in reader.broken if not row.is_cut_off]
+    text = [n for n, line in enumerate(lines, 1) if "{" not in line and line not in ("", "ALL OK", "FAILED")]
+    damage = []
+    if cut_off:
+        damage.append(Damage(f"{path}: the last line ({len(data.rstrip().splitlines())}) is cut off", hides_rows=False))
+    if broken:
+        first = len(data[: broken[0].offset + 1].splitlines())
+        damage.append(Damage(f"{path}: {_lines(first, len(broken))}: not valid JSON", hides_rows=True))
+    if text and not is_list:
+        damage.append(Damage(f"{path}: {_lines(text[0], len(text))}: text that is not a row", hides_rows=False))
+    origin = Origin(path.name)
+    if reader.said_failed:
+        origin = replace(origin, verdict=Verdict.FAIL.value, reason="the probe printed FAILED")
+    return RowSet(rows, origin, damage=damage, path=path)
+
+
+def _fault(data: bytes) -> str:
+    try:
+        json.loads(data.decode())
+    except ValueError as error:
+        return str(error)
+    except RecursionError:
+        return "it is nested hundreds of levels deep"
+    return "expected a list of objects, or one object a line"
+
+
+def _lines(first: int, count: int) -> str:
+    return f"line {first}" + (f" and {count - 1} more" if count > 1 else "")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from devrun.results import history
 from devrun.results.folder import RECORD, ROWS
 from devrun.results.night import Problem, Shard, SuiteNight, Weight, write_suite_night
+from devrun.results.origin import Origin
 from devrun.results.record import Verdict
-from devrun.results.rows import Night, Origin
+from devrun.results.rows import RowSet, origin_of_run
 from devrun.suite import changes, gating, logbook
 from devrun.suite.dispatch import Desk
 from devrun.suite.gating import Gated
@@ -40,7 +42,7 @@ def run_record(ledger: Ledger) -> dict[str, Any]:
 
 
 def origin_of(ledger: Ledger) -> Origin:
-    return Origin.of_run(run_record(ledger))._replace(verdict=None)
+    return replace(origin_of_run(run_record(ledger)), verdict=None)
 
 
 def describe(request: Request, ledger: Ledger, tally: Tally) -> SuiteNight:
@@ -108,7 +110,7 @@ def conclude(
     if counts:
         try:
             if baseline_rows:
-                history.record_night(request.history, Night(baseline_rows, night.origin))
+                history.record_night(request.history, RowSet(baseline_rows, night.origin))
             _add_to_logbook(request, ledger, night, book)
         except OSError as error:
             failure = gating.baseline_problem(f"tonight could not be added to {request.history}: {error.strerror}")

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devrun.errors import UserError
-from devrun.gate.findings import Judgement, Kind
+from devrun.gate.findings import GateKind, Judgement
 from devrun.results.history import load_baseline
 from devrun.results.night import Blame, Gate, Problem, Series
-from devrun.results.rows import Night, Origin
+from devrun.results.origin import Origin
+from devrun.results.rows import RowSet
 from devrun.suite.journal import Purpose
 from devrun.suite.ledger import Ledger
 from devrun.suite.tally import Suspects, Tally
@@ -30,7 +31,7 @@ class Gated(NamedTuple):
     def suspects(self) -> Suspects:
         found: dict[tuple[str, str], list[str]] = {}
         for probe, case, metric, kind, *_ in self.problems:
-            if kind in (Kind.SLOWER, Kind.DRIFT) and probe and case and metric:
+            if kind in (GateKind.SLOWER, GateKind.DRIFT) and probe and case and metric:
                 found.setdefault((probe, case), []).append(metric)
         return found
 
@@ -47,7 +48,7 @@ def gate(tally: Tally, origin: Origin, history: Path, ledger: Ledger) -> Gated:
     # numpy and scipy: every worker forked after this import pays for their pages.
     from devrun.gate.judge import judge
 
-    tonight = Night(tally.rows, origin._replace(verdict=None))
+    tonight = RowSet(tally.rows, origin)
     try:
         judgement = judge(tonight, load_baseline(history, tonight), ledger.rules, only=_scope(tally, ledger))
     except (UserError, OSError) as error:
@@ -59,7 +60,7 @@ def gate(tally: Tally, origin: Origin, history: Path, ledger: Ledger) -> Gated:
         )
         for found in judgement.findings
         # The tally has these already.
-        if found.kind not in (Kind.FAILED, Kind.BAD_RUN)
+        if found.kind not in (GateKind.FAILED, GateKind.BAD_RUN)
     ]
     problems += [baseline_problem(f"the baseline is damaged: {damage}") for damage in judgement.damaged]
     new = {(case.probe, case.name) for case in judgement.new_cases}

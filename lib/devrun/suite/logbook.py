@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devrun.results.night import Problem, Shard, problem_from_json, to_json
-from devrun.results.rows import Origin
+from devrun.results.origin import Origin
+from devrun.results.schema import salvage
 from devrun.suite.journal import Cases
 from devrun.wire import rows
 from devrun.wire.files import replace_text
@@ -77,10 +78,10 @@ def _page(path: Path) -> Page:
         raise ValueError(f"schema {schema} is newer than this devrun reads ({SCHEMA}); upgrade devrun")
     page = Page(**fields)
     return page._replace(
-        origin=Origin.from_json(fields["origin"]),
+        origin=salvage(Origin, fields["origin"]),
         ended=float(page.ended),
         shard=Shard(**fields["shard"]),
         seconds={probe: {case: float(s) for case, s in cases.items()} for probe, cases in page.seconds.items()},
         problems=list(map(problem_from_json, fields["problems"])),
-        last_green=fields["last_green"] and Origin.from_json(fields["last_green"]),
+        last_green=fields["last_green"] and salvage(Origin, fields["last_green"]),
     )

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from devrun.gate import cases
 from devrun.gate.rules import Rules
 from devrun.results.night import Attempt, Blame
+from devrun.results.origin import Origin
 from devrun.results.record import RunRecord, Verdict
-from devrun.results.rows import Origin
 from devrun.suite.journal import JobStarted
-from devrun.wire.rows import CheckStatus, Row, Status
+from devrun.wire import rows as wire_rows
+from devrun.wire.rows import Row, Status
 
 CUT_SHORT = (Verdict.RUNNING, Verdict.INTERRUPTED)
 NO_RESULT = (Status.NOT_RUN, Status.INTERRUPTED)
@@ -52,15 +53,7 @@ def status_for(record: RunRecord) -> Status:
 
 
 def reason_of(row: Row, rules: Rules) -> str:
-    """Why a row is not a pass. It may have many lines."""
-    checks = row["checks"] if isinstance(row.get("checks"), dict) else {}
-    failed = [
-        f"{name}: {check.get('reason')}"
-        for name, check in checks.items()
-        if isinstance(check, dict) and check.get("status") == CheckStatus.FAIL
-    ]
-    flags = [f"{flag} is false" for flag in cases.false_flags(row, rules)]
-    return str(row.get("error") or "\n".join(failed or flags))
+    return wire_rows.reason_of(row, rules.ignore)
 
 
 def of_command(job: JobStarted, record: RunRecord, printed: Sequence[Row], rules: Rules) -> Outcome:
@@ -113,9 +106,9 @@ def _printed_name(row: Row, command: str, rules: Rules) -> str:
 def _stamped(row: Row, job: JobStarted, record: RunRecord, rules: Rules, case: str) -> Row:
     """The row as the night keeps it: under the entry's name, with a Status, and with paths from the night's folder."""
     row = {"probe": job.probe, "case": case} | row | {"probe": job.probe, "case": case}
-    if (bad := cases.bad_status(row)) and bad not in _STATUSES:
-        row.setdefault("error", f"its status is '{bad}'")
-    status = _STATUSES.get(bad, Status.FAIL) if bad else Status.FAIL if cases.false_flags(row, rules) else Status.PASS
+    status = wire_rows.status_of(row, rules.ignore)
+    if wire_rows.stated_status(row) not in (None, *wire_rows.STATUS_WORDS):
+        row.setdefault("error", wire_rows.reason_of(row))
     row["status"] = status.value
     row.setdefault("watcher", bool(record.get("watcher")))
     for card in record.get("cards", [])[:1]:

@@ -17,7 +17,7 @@ from devrun.errors import OWN_ERROR_STATUS, UserError
 from devrun.protocol.run import execute
 from devrun.results.folder import OUTPUT, read_record
 from devrun.results.record import RunRecord, Verdict
-from devrun.results.rows import read_night
+from devrun.results.rows import read_rows
 from devrun.settings import Settings
 from devrun.suite.file import Entry
 from devrun.suite.journal import CaseBegan, CaseDone, JobEnded, JobStarted, Journal, Purpose
@@ -111,7 +111,7 @@ def harvest(job: JobStarted, night: Path, *, stopping: bool = False) -> JobEnded
     record: dict[str, Any] = {}
     with contextlib.suppress(UserError):
         record = {key: value for key, value in read_record(folder).items() if key in _KEPT}
-        rows = read_night(folder).rows
+        rows = read_rows(folder).rows
     if record.setdefault("verdict", Verdict.RUNNING.value) == Verdict.RUNNING:
         record["reason"] = "devrun was killed, or the host went down"
     # A scheduler signals every process at once, and the probe may be the first to go.

@@ -145,10 +145,10 @@ def _last_complaint(output: Path) -> str | None:
 
 
 def _failed_cases(path: Path) -> list[Finding]:
-    from devrun.results.rows import read_night
+    from devrun.results.rows import read_rows
 
     try:
-        rows = read_night(path).rows
+        rows = read_rows(path).rows
     except UserError:
         return []  # a wreck with no readable rows still has its logs
     failed = [row for row in rows if row.get("status") in (Status.FAIL, Status.ERROR)]

@@ -12,7 +12,8 @@ from devrun.errors import UserError
 from devrun.gate.judge import judge
 from devrun.results.accepted import Acceptance, add_accepted, read_accepted
 from devrun.results.history import load_baseline, record_night
-from devrun.results.rows import read_night
+from devrun.results.origin import Origin
+from devrun.results.rows import read_rows
 from support.gating import found, night, row, write_rows, write_run
 
 ROWS = [row(1.0), row(2.0, case="b")]
@@ -21,7 +22,7 @@ LINES = "".join(json.dumps(each) + "\n" for each in ROWS)
 
 def read_text(tmp_path, text):
     (tmp_path / "rows.jsonl").write_bytes(text.encode())
-    return read_night(tmp_path / "rows.jsonl")
+    return read_rows(tmp_path / "rows.jsonl")
 
 
 def times_in(baseline):
@@ -80,7 +81,7 @@ def test_damage_to_one_line_leaves_the_others(tmp_path_factory, where, removed, 
     path = tmp_path_factory.getbasetemp() / "damaged.jsonl"
     good = LINES.encode()
     path.write_bytes(good + good[:where] + added + good[where + removed :] + b"\n" + good)
-    rows = read_night(path).rows
+    rows = read_rows(path).rows
     assert rows[:2] == rows[-2:] == ROWS
 
 
@@ -88,9 +89,9 @@ def test_a_run_folder_supplies_what_its_rows_leave_out(tmp_path):
     cards = [{"board": "n150", "firmware": "18.1"}]
     folder = write_run(tmp_path / "r1", *ROWS, target="card", watcher=True, cards=cards, commit="abc", planned=["z"])
     for path in (folder, folder / "results.jsonl"):
-        result = read_night(path)
-        assert result.origin[:6] == ("r1", None, "abc", "card", "n150", True)
-        assert (result.origin.versions, result.planned) == ({"firmware": "18.1"}, [(None, "z")])
+        result = read_rows(path)
+        assert result.origin == Origin("r1", None, "abc", "card", "n150", True, "pass", None, {"firmware": "18.1"})
+        assert result.planned == [(None, "z")]
 
 
 def test_files_are_ordered_by_name_with_numbers_as_numbers(tmp_path):
@@ -112,11 +113,11 @@ def test_results_are_never_their_own_baseline(tmp_path):
     run = write_run(tmp_path / "run", row(3), started="2027-01-01T00:00:00Z")
     shutil.copytree(run, history / "copy")
     for path in (outside, run):
-        record_night(history, read_night(path))
+        record_night(history, read_rows(path))
     assert sorted(times_in(load_baseline(history))) == [1, 2, 3]
     for ms, path in enumerate((inside, outside, run), 1):
-        assert ms not in times_in(load_baseline(history, read_night(path)))
-    assert times_in(load_baseline(inside, read_night(inside))) == []
+        assert ms not in times_in(load_baseline(history, read_rows(path)))
+    assert times_in(load_baseline(inside, read_rows(inside))) == []
 
 
 def test_an_old_night_is_judged_against_what_came_before_it(tmp_path):
@@ -124,6 +125,22 @@ def test_an_old_night_is_judged_against_what_came_before_it(tmp_path):
     for each in nights:
         record_night(tmp_path, each)
     assert times_in(load_baseline(tmp_path, nights[1])) == [1]
+
+
+def test_a_night_recorded_under_a_clock_that_ran_ahead_does_not_stay_the_newest(tmp_path):
+    for ms, year in enumerate((2001, 2999, 2002, 2003), 1):
+        record_night(tmp_path, night(float(ms), ms, started=f"{year}-01-01T00:00:00Z"))
+    record_night(tmp_path, night(3.0, 3, started="2002-01-01T00:00:00Z"))
+    assert times_in(load_baseline(tmp_path)) == [1, 2, 3, 4]
+
+
+def test_keys_of_a_later_release_are_ignored_and_kept(tmp_path):
+    write_rows(tmp_path / "1.jsonl", {"devrun_night": {"schema": 1, "name": "n", "weather": "fine"}}, row())
+    write_rows(tmp_path / "accepted.json", {"schema": 1, "accepted": [{"case": "a", "reason": "r", "ticket": 7}]})
+    add_accepted(tmp_path, [Acceptance("b", "intended")])
+    baseline = load_baseline(tmp_path)
+    assert (times_in(baseline), [entry.case for entry in baseline.accepted]) == ([1], ["a", "b"])
+    assert '"ticket": 7' in (tmp_path / "accepted.json").read_text()
 
 
 def test_a_night_recorded_again_counts_once_and_keeps_every_sample(tmp_path):
@@ -165,7 +182,11 @@ def test_a_newer_format_is_refused(tmp_path, name, content):
 
 @pytest.mark.parametrize(
     ("entry", "message"),
-    [({"vaule": 1}, "did you mean 'value'"), ({"value": "1"}, "'value' cannot be"), ({"case": None}, "with a 'case'")],
+    [
+        ({"vaule": 1}, "did you mean 'value'"),
+        ({"value": "1"}, r"got `str` - at `\$.value`"),
+        ({"case": None}, "with a 'case'"),
+    ],
 )
 def test_a_slip_in_the_accepted_file_is_an_error(tmp_path, entry, message):
     write_rows(tmp_path / "accepted.json", {"schema": 1, "accepted": [{"case": "a", "reason": "r", **entry}]})
