@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     python: str | None = None
     device: str | None = None
     cabled: str = "auto"
+    monitors: str = ""
     lock_timeout: float = 3600
     reset_cmd: str | None = None
     health_cmd: str | None = None
@@ -98,6 +99,7 @@ _OPTIONS = {
     "python": _Option(_text, "PATH", "the interpreter that `python` means in the command"),
     "device": _Option(_text, "CARDS", "N of /dev/tenstorrent/N, a PCI address, a list, or any (default: every card)"),
     "cabled": _Option(_text, "GROUPS", "boards that are reset together: auto, none, all, or groups such as 0,1;2,3"),
+    "monitors": _Option(_text, "PROGRAMS", "names or pids of programs that only watch a card, besides tt-smi"),
     "lock_timeout": _Option(duration, "TIME", "how long to wait for a busy card; 0 does not wait (default: 1h)"),
     "reset_cmd": _Option(_text, "LINE", "shell line that resets the cards in $DEVRUN_CARDS (default: tt-smi -r)"),
     "health_cmd": _Option(_text, "LINE", "shell line that succeeds if the cards in $DEVRUN_CARDS are healthy"),
@@ -108,7 +110,16 @@ _OPTIONS = {
     "log_dir": _Option(_path, "DIR", "where run folders go (default: logs)"),
 }
 RUN_OPTIONS = tuple(_OPTIONS)
-CARD_OPTIONS = ("device", "cabled", "lock_timeout", "reset_cmd", "health_cmd", "recovery_timeout", "state_dir")
+CARD_OPTIONS = (
+    "device",
+    "cabled",
+    "monitors",
+    "lock_timeout",
+    "reset_cmd",
+    "health_cmd",
+    "recovery_timeout",
+    "state_dir",
+)
 
 
 def flag(name: str) -> str:
@@ -204,7 +215,7 @@ def _project() -> tuple[Path, dict[str, Any]]:
 
 def _project_text(name: str, value: object, folder: Path) -> str:
     """A TOML value as it would be written after its flag. Paths count from the file, not from the working folder."""
-    if isinstance(value, list) and name in ("device", "cabled"):
+    if isinstance(value, list) and name in ("device", "cabled", "monitors"):
         separator = ";" if any(isinstance(item, list) for item in value) else ","
         return separator.join(_project_text(name, item, folder) for item in value)
     text = str(value)
