@@ -32,6 +32,15 @@ def test_four_cards_work_at_the_same_time_on_one_probe(tmp_path):
     assert sorted(cards_of(site).values()) == sorted(site.host.addresses * 2)
 
 
+def test_each_p300_board_is_one_lane(tmp_path):
+    site = staged(tmp_path, 4, board="p300c")
+    site.write(*(command(f"work{number}", site.host.stand_in("work")) for number in range(4))).run(status=0)
+    assert {tuple(cards) for _, cards in site.host.journal()} == {
+        tuple(site.host.addresses[at : at + 2]) for at in (0, 2)
+    }
+    assert site.host.story() == ["work"] * 4
+
+
 def test_a_hung_card_is_reset_and_goes_on_with_the_next_case(tmp_path):
     site = staged(tmp_path, 1)
     site.write(probe("a", "hang", "b")).run(status=1)

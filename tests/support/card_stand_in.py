@@ -21,9 +21,22 @@ def visible():
     if "TT_VISIBLE_DEVICES" not in os.environ:
         return cards
     entries = [entry for entry in os.environ["TT_VISIBLE_DEVICES"].split(",") if entry]
+    for entry in entries:
+        if not entry.isdigit() and not any(entry in card for card in cards):
+            sys.exit(f"BDF pattern in TT_VISIBLE_DEVICES: {entry} did not match any devices.")
     return [
         card for index, card in enumerate(cards) if any(e == str(index) if e.isdigit() else e in card for e in entries)
     ]
+
+
+def opened_by_ttnn():
+    """The visible cards, unless ttnn would refuse so many of their kind."""
+    cards = visible()
+    kinds = {open(path).read().strip() for card in cards if os.path.exists(path := f"{PCI}/{card}/subsystem_device")}
+    counts = {"0x0043": (1,), "0x0040": (1, 2, 4, 8), "0x0046": (2, 4)}.get(",".join(kinds), (len(cards),))
+    if len(cards) not in counts and not os.path.exists(os.environ.get("TT_MESH_GRAPH_DESC_PATH", "")):
+        sys.exit("TT_FATAL: Custom fabric mesh graph descriptor path must be specified for CUSTOM cluster type")
+    return cards
 
 
 def use(cards):
@@ -47,16 +60,39 @@ def pause_if_asked(step):
 
 
 def tt_smi(flag, *targets):
-    assert flag == "-r"
-    # What it cannot match it drops, and an empty list means every card.
-    cards = [card for card in visible() if card in ",".join(targets).split(",")] or visible()
+    habit = open(f"{ROOT}/habit").read() if os.path.exists(f"{ROOT}/habit") else "works"
+    if flag == "--version":
+        print("4.1.2" if habit == "old" else "6.8.0")
+    elif flag == "-glx_reset":
+        reset_trays()
+    else:
+        assert flag == "-r"
+        # What it cannot match it drops, and an empty list means every card.
+        reset([card for card in visible() if card in ",".join(targets).split(",")] or visible(), habit)
+
+
+def reset_trays():
+    """Reaches every chip, whatever is visible, and brings back those that the driver has lost."""
+    visible()
+    cards = sorted(os.listdir(PCI))
+    use(cards)
+    note("tray reset", cards)
+    for card in cards:
+        if os.path.exists(f"{PCI}/{card}/lost"):
+            os.rename(f"{PCI}/{card}/lost", f"{PCI}/{card}/tenstorrent")
+    for card in hung(cards):
+        os.remove(f"{ROOT}/hung/{card}")
+    if len(visible()) != 32:
+        sys.exit("Driver not loaded with 32 devices after 100 seconds... giving up")
+
+
+def reset(cards, habit):
     use(cards)
     note("reset", cards)
     pause_if_asked("reset")
-    habit = open(f"{ROOT}/habit").read() if os.path.exists(f"{ROOT}/habit") else "works"
     if habit == "never-returns":
         signal.pause()
-    elif habit == "fails-quietly":
+    elif habit in ("fails-quietly", "old-cpld"):
         print("Reset failed.")
     elif habit == "works":
         for card in hung(cards):
@@ -64,7 +100,7 @@ def tt_smi(flag, *targets):
 
 
 def health():
-    use(visible())
+    use(opened_by_ttnn())
     note("health", visible())
     pause_if_asked("health")
     if hung(visible()):
@@ -72,7 +108,7 @@ def health():
 
 
 def begin(kind):
-    use(visible())
+    use(opened_by_ttnn())
     if hung(visible()):
         note("started on a hung card", hung(visible()))
     if kind != "work":

@@ -9,6 +9,24 @@ from pathlib import Path
 import support
 
 STAND_IN = Path(__file__).with_name("card_stand_in.py")
+BOARD_CODES = {"n150": 0x18, "n300": 0x14, "p100a": 0x43, "p150a": 0x40, "p300c": 0x46, "galaxy-wormhole": 0x35}
+MACHINES = {
+    "n150": {"cards": 1, "board": "n150"},
+    "n300": {"cards": 1, "board": "n300"},
+    "t3k": {"cards": 4, "board": "n300", "numbers": [2, 3, 0, 1]},
+    "p150": {"cards": 4, "board": "p150a", "numbers": [1, 2, 3, 0]},
+    "p300": {"cards": 4, "board": "p300c"},
+    "galaxy": {"cards": 32, "board": "galaxy-wormhole"},
+}
+"""For `Host(folder, **MACHINES[name])`. A card is a PCI device, so a p300 is two, and an n300 one."""
+
+
+def add_package(site, name, version, source=""):
+    module = name.replace("-", "_")
+    for folder in (module, f"{module}-{version}.dist-info"):
+        (site / folder).mkdir(parents=True)
+    (site / module / "__init__.py").write_text(source)
+    (site / f"{module}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
 
 
 class Host:
@@ -35,12 +53,37 @@ class Host:
         attributes = device / f"tenstorrent/tenstorrent!{number}"
         attributes.mkdir(parents=True)
         (device / "vendor").write_text("0x1e52\n")
-        for name, value in {"tt_card_type": board, "tt_aiclk": 1000, "tt_fw_bundle_ver": "19.2.0.0"}.items():
+        (device / "subsystem_device").write_text(f"{BOARD_CODES[board]:#06x}\n")
+        bus = int(address.split(":")[1], 16)
+        serial = f"{BOARD_CODES[board]:07X}{bus // 2 if board.startswith('p300') else bus:09X}"
+        telemetry = {"tt_card_type": board, "tt_serial": serial, "tt_aiclk": 1000, "tt_fw_bundle_ver": "19.2.0.0"}
+        for name, value in telemetry.items():
             (attributes / name).write_text(f"{value}\n")
         (self.root / "sys/class/tenstorrent" / attributes.name).symlink_to(attributes)
         (self.root / f"dev/tenstorrent/{number}").touch()
         (self.root / f"proc/driver/tenstorrent/{number}").mkdir(parents=True)
         self.set_holders(number)
+
+    def pci_folder(self, index):
+        return self.root / "sys/bus/pci/devices" / self.addresses[index]
+
+    def kill_telemetry(self, index):
+        """As the driver shows a chip that answers every read with all ones."""
+        [attributes] = self.pci_folder(index).glob("tenstorrent/*")
+        (attributes / "tt_card_type").write_text("unknown\n")
+        (attributes / "tt_serial").write_text("F" * 16 + "\n")
+
+    def install_ttnn(self, version, source="raise SystemExit('ttnn was imported')"):
+        """A package of that name and version, for every Python that devrun starts."""
+        site = self.folder / "site"
+        add_package(site, "ttnn", version, source)
+        add_package(site, "torch", "2.0")
+        self.env["PYTHONPATH"] = str(site)
+        self.env["DEVRUN_PYTHON"] = sys.executable
+        return site
+
+    def mark_file(self, index=0):
+        return self.root / f"var/tmp/devrun/{self.addresses[index]}.card"
 
     def set_holders(self, number, *pids):
         (self.root / f"proc/driver/tenstorrent/{number}/pids").write_text("".join(f"{pid}\n" for pid in pids))
@@ -51,7 +94,10 @@ class Host:
         program.chmod(0o755)
 
     def set_habit(self, habit):
-        """How tt-smi behaves from now on: `works`, `fails-quietly`, `no-effect` or `never-returns`."""
+        """How tt-smi behaves from now on: `works`, `fails-quietly`, `no-effect` or `never-returns`.
+
+        `old-cpld` is a Galaxy that only a tray reset cures, and `old` is release 4.1.2.
+        """
         (self.root / "habit").write_text(habit)
 
     def stand_in(self, *arguments):

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from devrun.protocol.reset import reset_cards
 
-    outcome = reset_cards(settings.resolve(args))
-    states = "\n".join(f"{card['address']} is {card['state']}" for card in outcome.cards)
-    print(json.dumps(outcome._asdict()) if args.json else states)
-    return 0 if outcome.healthy else 1
+    result = reset_cards(settings.resolve(args))
+    states = "\n".join(f"{card['address']} is {card['state']}" for card in result.cards)
+    print(json.dumps(result._asdict()) if args.json else states)
+    return 0 if result.healthy else 1

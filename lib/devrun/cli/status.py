@@ -8,14 +8,13 @@ from devrun import settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
-    settings.add_options(parser, "device", "state_dir")
+    settings.add_options(parser, "device", "monitors", "state_dir")
 
 
 def run(args: argparse.Namespace) -> int:
     from devrun.report.machine import render_status
     from devrun.targets.card.status import survey
 
-    chosen = settings.resolve(args)
-    status = survey(chosen.state_dir, chosen.device)
+    status = survey(settings.resolve(args))
     print(json.dumps(status) if args.json else render_status(status))
     return 0

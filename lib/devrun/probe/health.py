@@ -1,30 +1,23 @@
 """The default health check: `python -m devrun.probe.health`.
 
 Every worker core of every visible device adds a tile of its own. The exit status is 0 if all the sums are right,
-1 if a device is unhealthy, and 125 if nothing could be judged, so that a broken Python never condemns a good card.
+1 if a sum is wrong or a device reports an error, and 125 for anything else, which says nothing about the card.
 """
 
 from __future__ import annotations
 
-import enum
+import contextlib
+import os
 import re
 import sys
+from pathlib import Path
+
+from devrun.wire import machine
+from devrun.wire.machine import CheckState
 
 TILE = 32
 CORES_LISTED = 8
-
-# The runtime raises RuntimeError for everything. These are the ones that lie with the host, and that no reset cures.
-HOST_TROUBLE = re.compile(
-    r"build failed|(compile|link) failure|failed to generate binaries|sfpi|huge ?page|root directory is not set"
-    r"|TT_METAL_HOME|no space left|permission denied",
-    re.IGNORECASE,
-)
-
-
-class Health(enum.IntEnum):
-    HEALTHY = 0
-    UNHEALTHY = 1
-    NOT_JUDGED = 125
+EXIT_STATUS = {CheckState.HEALTHY: 0, CheckState.UNHEALTHY: 1, CheckState.NOT_JUDGED: 125}
 
 
 def wrong_cores(device_id: int) -> tuple[list[tuple[int, int]], int]:
@@ -53,45 +46,72 @@ def wrong_cores(device_id: int) -> tuple[list[tuple[int, int]], int]:
     return [(index % grid.x, index // grid.x) for index in range(count) if wrong[index]], count
 
 
-def _check_devices() -> tuple[Health, str]:
+def _check_devices() -> tuple[CheckState, str]:
     import ttnn
 
     if getattr(ttnn, "IS_EMULATION", False):
-        return Health.NOT_JUDGED, f"{sys.executable} has no real ttnn, and the emulation says nothing about a device"
+        return (
+            CheckState.NOT_JUDGED,
+            f"{sys.executable} has no real ttnn, and the emulation says nothing about a device",
+        )
+    _keep(CheckState.ON_DEVICE)
     devices = ttnn.GetNumAvailableDevices()
     if not devices:
-        return Health.UNHEALTHY, "ttnn sees no device"
+        return CheckState.NOT_JUDGED, "ttnn sees no device"
+    if mistake := _wrong_cards():
+        return CheckState.NOT_JUDGED, mistake
     cores = 0
     for device_id in range(devices):
         wrong, count = wrong_cores(device_id)
         if wrong:
             listed = ", ".join(map(str, wrong[:CORES_LISTED])) + ", ..." * (len(wrong) > CORES_LISTED)
-            return Health.UNHEALTHY, f"device {device_id} gave wrong sums on {len(wrong)} of {count} cores: {listed}"
+            return (
+                CheckState.UNHEALTHY,
+                f"device {device_id} gave wrong sums on {len(wrong)} of {count} cores: {listed}",
+            )
         cores += count
-    return Health.HEALTHY, f"right sums on all {cores} worker cores of {devices} device{'s' * (devices > 1)}"
+    return CheckState.HEALTHY, f"right sums on all {cores} worker cores of {devices} device{'s' * (devices > 1)}"
 
 
-def check() -> tuple[Health, str]:
+def _wrong_cards() -> str | None:
+    """ttnn has the cards open once it has counted them. An old one does not open those that it was asked for."""
+    meant = set(filter(None, os.environ.get(machine.CARDS_VARIABLE, "").split(",")))
+    opened = {
+        card for card, number in machine.device_numbers().items() if os.getpid() in machine.pids_with_open(number)
+    }
+    if meant and opened and opened != meant:
+        return f"ttnn opened {', '.join(sorted(opened))} when asked for {', '.join(sorted(meant))}"
+    return None
+
+
+def _keep(state: CheckState) -> None:
+    if path := os.environ.get(machine.CHECK_STATE_VARIABLE):
+        with contextlib.suppress(OSError):
+            Path(path).write_text(state.value)
+
+
+def check() -> tuple[CheckState, str]:
     try:
         import torch  # noqa: F401
 
         import ttnn  # noqa: F401
     except (Exception, SystemExit) as error:  # ttnn exits when it misses its compiler
-        return Health.NOT_JUDGED, f"{sys.executable} cannot import ttnn and torch: {error!r}"
+        return CheckState.NOT_JUDGED, f"{sys.executable} cannot import ttnn and torch: {error!r}"
     try:
         return _check_devices()
     except (AttributeError, TypeError, OSError) as error:
-        return Health.NOT_JUDGED, f"the check cannot run with this ttnn: {error!r}"
+        return CheckState.NOT_JUDGED, f"the check cannot run with this ttnn: {error!r}"
     except Exception as error:
         message = str(error).partition("backtrace:")[0]
-        health = Health.NOT_JUDGED if HOST_TROUBLE.search(message) else Health.UNHEALTHY
-        return health, " ".join(message.split()) or repr(error)
+        state = CheckState.UNHEALTHY if re.search(machine.DEVICE_TROUBLE, message) else CheckState.NOT_JUDGED
+        return state, " ".join(message.split()) or repr(error)
 
 
 def main() -> int:
-    health, reason = check()
-    print(f"{health.name.lower().replace('_', ' ')}: {reason}", file=sys.stderr if health else sys.stdout, flush=True)
-    return health.value
+    state, reason = check()
+    _keep(state)
+    print(f"{state.value}: {reason}", file=sys.stdout if state is CheckState.HEALTHY else sys.stderr, flush=True)
+    return EXIT_STATUS[state]
 
 
 if __name__ == "__main__":

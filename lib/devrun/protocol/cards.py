@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import pwd
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from devrun.errors import Unavailable
+from devrun.protocol import environment
+from devrun.protocol.card_context import CardContext
+from devrun.protocol.card_wait import CardWait
 from devrun.protocol.lease import HELD_VARIABLE, Cause, Lease
-from devrun.protocol.recovery import Recovery, Workshop
-from devrun.results.record import CardRecord, CardState
+from devrun.protocol.other_cards import OtherCards
+from devrun.protocol.recovery import Recovery, reset_group
+from devrun.results.record import CardRecord, CardState, Verdict
 from devrun.settings import Settings
-from devrun.targets.card import devices, marks
-from devrun.targets.card.devices import Card
+from devrun.targets.card import boards, devices, holders, marks
+from devrun.targets.card.devices import VISIBLE_VARIABLE, Card
+from devrun.targets.card.holders import Monitors
 from devrun.targets.card.locks import Locks
-from devrun.targets.card.marks import Care
+from devrun.targets.card.marks import CardNeed
 from devrun.wire import events
 from devrun.wire.debugging import SUPERVISOR_VARIABLE
 
@@ -26,29 +29,31 @@ if TYPE_CHECKING:
 
     from devrun.protocol.watch import Stage
 
-_RETRY_S = 0.05
-_SLOWEST_RETRY_S = 0.25
+_FIRST_LOOK_S = 0.1
 _SLOWEST_LOOK_S = 10
+# The reasons for the other verdicts can quote the command or its output, and every user can read a mark.
+_REASONS_FIT_FOR_A_MARK = (Verdict.HANG, Verdict.TIMEOUT, Verdict.INTERRUPTED)
 
 
-def workshop(stage: Stage, python: str, environ: Mapping[str, str]) -> Workshop:
+def context_of(stage: Stage, python: str, environ: Mapping[str, str]) -> CardContext:
     outputs: list[str] = []
 
     def keep_output(text: str) -> None:
         outputs.append(text)
         stage.folder.add_evidence("recovery.log", "".join(outputs))
 
-    return Workshop(stage.loop, stage.settings, python, environ, stage.console.say, keep_output)
+    return CardContext(stage.loop, stage.settings, python, environ, stage.console.say, keep_output)
 
 
 def versions() -> dict[str, str]:
     return {"tt-kmd": version} if (version := devices.driver_version()) else {}
 
 
-def lease(workshop: Workshop, purpose: str) -> Lease:
+def lease(context: CardContext, program: str) -> Lease:
+    """`program` is shown to whoever waits for the cards, so it is a name without arguments."""
     if inherited := ancestors_cards():
-        return InheritedLease(workshop.settings, inherited)
-    return CardLease(workshop, purpose)
+        return InheritedLease(context, inherited)
+    return CardLease(context, program)
 
 
 def ancestors_cards() -> list[Card]:
@@ -70,78 +75,94 @@ def asked_for(settings: Settings, among: Sequence[Card]) -> list[Card]:
     for card in cards:
         if card not in among:
             raise Unavailable(f"{card}: {card.problem or f'this run may use only {devices.names(among)}'}")
-    return cards
+    # ttnn opens a p300 whole, unless the user's own mesh says otherwise.
+    if environment.users_own().get(boards.MESH_VARIABLE):
+        return cards
+    return [card for card in boards.whole(cards) if card in among]
 
 
 class CardLease(Lease):
-    def __init__(self, workshop: Workshop, purpose: str) -> None:
+    def __init__(self, context: CardContext, program: str) -> None:
         super().__init__()
         self.cards: list[Card] = []
-        self._shop = workshop
-        self._settings = workshop.settings
+        """Those that the command is shown. The locks cover their whole boards."""
+        self._context = context
+        self._settings = context.settings
         self._choices = asked_for(self._settings, devices.visible(devices.discover(), os.environ))
+        boards.cabled_with(self._choices, self._settings.cabled)  # now, so that a bad --cabled shows before a hang does
         self._state_dir = marks.state_folder(self._settings.state_dir)
-        try:
-            self._locks = Locks(self._state_dir, _introduce(purpose))
-        except OSError as error:
-            raise Unavailable(f"cannot lock the cards: {error.filename}: {error.strerror}") from None
-        self._recovery = Recovery(workshop, self._locks, self.actions.append)
-        # Now, so that a bad --cabled shows before a hang does.
-        self._recovery.reset_group(self._choices)
-        self._deadline = workshop.loop.now + self._settings.lock_timeout
+        self._monitors = Monitors(self._settings.monitors)
+        self._locks = Locks(self._state_dir, _introduce(program), self._monitors)
+        self._recovery = Recovery(context, self._locks, self.actions.append)
+        self._wait = CardWait(context, self._locks)
+        self._others = OtherCards([], self._monitors)
+        self._members: Callable[[], list[psutil.Process]] = list
         self._put_off: str | None = None
-        self._told: set[str] = set()
-        self._began = self._next_look = workshop.loop.now
+        self._began = self._next_look = context.loop.now
 
     @property
     def descriptors(self) -> Sequence[int]:
         return self._locks.descriptors
 
     def acquire(self) -> Mapping[str, str]:
-        while not self.cards or any(self._care(card) for card in self.cards):
+        any_one = devices.means_any(self._settings.device)
+        narrowed = self._settings.device is not None or VISIBLE_VARIABLE in self._context.environ
+        if narrowed:  # an old ttnn is refused before anything is waited for or touched
+            self._context.showing_only(boards.by_board(self._choices)[0] if any_one else self._choices)
+        while not self.cards or any(self._need(card) for card in self.cards):
             self._locks.release()
-            self._wait_for(self._try_any if devices.means_any(self._settings.device) else self._try_all)
+            self._wait.until_clear(self._try_any if any_one else self._try_all)
             self._recover_patiently()
+        self.cards = devices.refreshed(self.cards)
+        variables = _variables(self._context, self.cards, narrowed=narrowed)
         for card in self.cards:
             file = self._locks.held[card.address]
-            file.write(file.read()._replace(care=Care.CHECK))
-        self._began = self._next_look = self._shop.loop.now
-        listed = devices.addresses(self.cards)
-        return {HELD_VARIABLE: listed} | ({"TT_VISIBLE_DEVICES": listed} if self._settings.device else {})
+            file.write(file.read()._replace(need=CardNeed.CHECK))
+        others = [card for card in devices.discover() if card.address not in self._locks.held]
+        self._others = OtherCards(others, self._monitors)
+        self._began = self._next_look = self._context.loop.now
+        return variables
 
     def force_reset(self) -> None:
         """`devrun reset`: whatever their marks say."""
-        self.cards = self._choices
-        self._wait_for(lambda: self._locks.try_take(self._recovery.reset_group(self.cards)))
+        self.cards, self._recovery.asked_for = self._choices, True
+        self._wait.until_clear(self._try_reset_group)
         before = {card: self._locks.held[card.address].read() for card in self.cards}
         try:
             for card, mark in before.items():
                 cause = mark.cause or "`devrun reset` was asked for"
-                self._locks.held[card.address].write(mark._replace(care=Care.RESET, cause=cause))
+                self._locks.held[card.address].write(mark._replace(need=CardNeed.RESET, cause=cause))
             self._recover_patiently()
         finally:
             for card, mark in before.items():
-                if mark.care == Care.QUARANTINE and card.address in self._locks.held and self._care(card):
+                if mark.need == CardNeed.QUARANTINE and card.address in self._locks.held and self._need(card):
                     self._locks.held[card.address].write(mark)
 
     def poll(self, members: Callable[[], list[psutil.Process]]) -> str | None:
-        """A wrapper script inside the command would wait for ever for the lock that we hold."""
-        now = self._shop.loop.now
-        if now >= self._next_look + _RETRY_S * 2:
+        self._members, now = members, self._context.loop.now
+        if now >= self._next_look + _FIRST_LOOK_S:
             self._next_look = now + min((now - self._began) / 2, _SLOWEST_LOOK_S)
-            if any(self._locks.wrappers.is_open_in(member.pid) for member in members()):
+            # A wrapper script inside the command would wait for ever for the locks that we hold.
+            if any(map(self._locks.wrappers.runs_as, self._pids())):
                 self._locks.wrappers.let_in()
             elif self._locks.wrappers.try_shut_again():
                 self._began = self._next_look = now  # another may follow at once
-        return None
+        if not (opened := self._others.opened(now, self._pids)):
+            return None
+        self._recovery.spared += opened
+        return (
+            f"{holders.describe(set(opened.values()))} opened {devices.names(list(opened))}, but this run holds only "
+            f"{devices.names(self.cards)}; leave {VISIBLE_VARIABLE} to devrun, and choose cards with --device"
+        )
 
     def holders(self) -> set[int]:
-        return {pid for card in self.cards for pid in card.holders()}
+        return {pid for card in self.cards for pid in self._monitors.users_of(card)}
 
     def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
+        reason = cause.reason if cause.verdict in _REASONS_FIT_FOR_A_MARK else "the run's own record says why"
         for card in self.cards:
-            why = f"{cause.verdict.value}: {cause.reason}"
-            self._locks.held[card.address].worsen(Care.RESET if needs_reset else Care.CHECK, why)
+            need = CardNeed.RESET if needs_reset else CardNeed.CHECK
+            self._locks.held[card.address].worsen(need, f"{cause.verdict.value}: {reason}")
         self._locks.wrappers.update_flag()
 
     def reset(self, survivors: Sequence[str]) -> None:
@@ -149,14 +170,37 @@ class CardLease(Lease):
             file = self._locks.held[card.address]
             mark = file.read()
             if survivors:
-                cause = mark.cause or "processes outlived KILL"
-                file.write(mark._replace(cause=cause, survivors=", ".join(survivors)))
+                named = holders.describe(sorted(self._pids())) or "processes that /proc does not show"
+                file.write(mark._replace(cause=mark.cause or "processes outlived KILL", survivors=named))
             elif not mark.cause:
-                file.write(mark._replace(care=Care.NOTHING))
+                file.write(mark._replace(need=CardNeed.NOTHING))
+        for card in self._recovery.spared:
+            marks.mark_if_free(self._state_dir, card.address, CardNeed.CHECK, "another card's run was ended on it")
         self._unless_put_off(lambda: "processes outlived KILL" if survivors else self._recovery.reset(self.cards))
 
     def check_health(self) -> None:
         self._unless_put_off(lambda: self._recovery.recover(self.cards))
+
+    def abandoned(self) -> None:
+        for card in self.cards:
+            file = self._locks.held[card.address]
+            if (mark := file.read()).need and not mark.cause:
+                file.worsen(mark.need, mark.abandoned)
+        self._locks.wrappers.update_flag()
+
+    def records(self) -> list[CardRecord]:
+        return [card.record(self._need(card).state) for card in devices.refreshed(self.cards or self._choices)]
+
+    def close(self) -> None:
+        if self._locks.held:
+            self._locks.wrappers.update_flag()
+        self._locks.close()
+
+    def _pids(self) -> set[int]:
+        return {member.pid for member in self._members()}
+
+    def _need(self, card: Card) -> CardNeed:
+        return marks.read_mark(self._state_dir, card.address).need
 
     def _unless_put_off(self, step: Callable[[], str | None]) -> None:
         if self._put_off:
@@ -168,105 +212,70 @@ class CardLease(Lease):
         if self._put_off:
             self.actions.append(f"left for the next run to recover: {self._put_off}")
 
-    def abandoned(self) -> None:
-        for card in self.cards:
-            file = self._locks.held[card.address]
-            if (mark := file.read()).care and not mark.cause:
-                file.worsen(mark.care, mark.abandoned)
-        self._locks.wrappers.update_flag()
-
-    def records(self) -> list[CardRecord]:
-        return [card.record(self._care(card).state) for card in devices.refreshed(self.cards or self._choices)]
-
-    def close(self) -> None:
-        if self._locks.held:
-            self._locks.wrappers.update_flag()
-        self._locks.close()
-
-    def _care(self, card: Card) -> Care:
-        with contextlib.suppress(OSError, Unavailable):  # an attempt to lock it says why
-            return marks.read_mark(self._state_dir, card.address).care
-        return Care.RESET
-
     def _try_all(self) -> str | None:
-        for card in self._choices:
-            self._refuse_if_quarantined(card)
-        self.cards = devices.refreshed(self._choices)
-        return self._locks.try_take(self.cards)
+        self._refuse_if_quarantined(self._choices)
+        cards = devices.refreshed(self._choices)
+        if not (obstacle := self._locks.try_take(cards)):
+            self.cards = cards
+        return obstacle
 
     def _try_any(self) -> str | None:
         obstacles, refusals = [], []
-        for card in sorted(devices.refreshed(self._choices), key=self._care):
+        for board in sorted(boards.by_board(devices.refreshed(self._choices)), key=lambda b: max(map(self._need, b))):
             try:
-                self._refuse_if_quarantined(card)
-                obstacle = self._locks.try_take([card])
-            except (Unavailable, OSError) as refusal:
+                self._refuse_if_quarantined(board)
+                obstacle = self._locks.try_take(board)
+            except Unavailable as refusal:
                 self._locks.release()
                 refusals.append(str(refusal))
                 continue
             if not obstacle:
-                self.cards = [card]
+                self.cards = board
                 return None
             obstacles.append(obstacle)
             self._locks.release()
         if not obstacles:
-            raise Unavailable("; ".join(refusals))
+            raise Unavailable("; ".join(dict.fromkeys(refusals)))
         return "; ".join(dict.fromkeys(obstacles))
 
-    def _refuse_if_quarantined(self, card: Card) -> None:
-        mark = marks.read_mark(self._state_dir, card.address)
-        if mark.care == Care.QUARANTINE:
-            cure = f"`devrun reset --device {card.address}`"
-            raise Unavailable(f"{card} is quarantined until {cure} succeeds. First cause: {mark.cause}")
+    def _try_reset_group(self) -> str | None:
+        return self._locks.try_take(reset_group(devices.refreshed(self.cards), self._settings))
+
+    def _refuse_if_quarantined(self, cards: Sequence[Card]) -> None:
+        for card in cards:
+            mark = marks.read_mark(self._state_dir, card.address)
+            if mark.need == CardNeed.QUARANTINE:
+                cure = f"`devrun reset --device {card.address}`"
+                raise Unavailable(f"{card} is quarantined until {cure} succeeds. First cause: {mark.cause}")
 
     def _recover_patiently(self) -> None:
         for card in self.cards:
-            if (mark := self._locks.held[card.address].read()).care:
-                self._shop.say(f"{card} is dirty ({mark.cause})")
+            if (mark := self._locks.held[card.address].read()).need:
+                self._context.say(f"{card} is dirty ({mark.cause})")
         while obstacle := self._recovery.recover(self.cards):
-            self._endure(obstacle)
+            self._wait.pause(obstacle)
             # Cabled boards are needed too. Starting afresh keeps to address order.
             self._locks.release()
-            self._wait_for(lambda: self._locks.try_take(self._recovery.reset_group(devices.refreshed(self.cards))))
+            self._wait.until_clear(self._try_reset_group)
         self._locks.release(keep=self.cards)
-
-    def _wait_for(self, attempt: Callable[[], str | None]) -> None:
-        while obstacle := attempt():
-            self._endure(obstacle)
-
-    def _endure(self, obstacle: str) -> None:
-        # Not while waiting: the run ahead of us may be wrapping a script that needs this lock.
-        self._locks.wrappers.let_in()
-        if self._shop.loop.now >= self._deadline:
-            raise Unavailable(f"still busy after {self._settings.lock_timeout:g} s: {obstacle}")
-        if obstacle not in self._told:
-            self._told.add(obstacle)
-            self._shop.say(f"waiting: {obstacle}")
-        loop = self._shop.loop
-        loop.suspenders.append(self._out_of_the_queue)
-        try:
-            loop.wait(seconds=min(_RETRY_S + (loop.now - self._began) / 50, _SLOWEST_RETRY_S))
-        finally:
-            loop.suspenders.remove(self._out_of_the_queue)
-
-    @contextlib.contextmanager
-    def _out_of_the_queue(self, _: object) -> Iterator[None]:
-        """A run that is suspended while it waits must not keep others from the cards that it has won so far."""
-        self._locks.release()
-        yield
 
 
 class InheritedLease(Lease):
     """A devrun inside a devrun uses its ancestor's cards, and tells it what they need."""
 
-    def __init__(self, settings: Settings, held: list[Card]) -> None:
+    def __init__(self, context: CardContext, held: list[Card]) -> None:
         super().__init__()
-        cards = asked_for(settings, held)
-        self._cards = cards[:1] if devices.means_any(settings.device) else cards
+        cards = asked_for(context.settings, held)
+        self._context = context
+        self._cards = boards.by_board(cards)[0] if devices.means_any(context.settings.device) else cards
+        self._monitors = Monitors(context.settings.monitors)
         self._news: events.InnerRunWentWrong | None = None
 
     def acquire(self) -> Mapping[str, str]:
-        return dict.fromkeys((HELD_VARIABLE, "TT_VISIBLE_DEVICES"), devices.addresses(self._cards))
+        return _variables(self._context, self._cards, narrowed=True)
+
+    def holders(self) -> set[int]:
+        return {pid for card in self._cards for pid in self._monitors.users_of(card)}
 
     def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
         if not (self._news and self._news.needs_reset):
@@ -282,8 +291,14 @@ class InheritedLease(Lease):
         return [card.record(CardState.DIRTY) for card in self._cards]
 
 
-def _introduce(purpose: str) -> str:
-    user = f"user {os.getuid()}"
-    with contextlib.suppress(KeyError):  # a container's users often have no name
-        user = pwd.getpwuid(os.getuid()).pw_name
-    return f"{user}, devrun pid {os.getpid()}, started {time.strftime('%F %T')}: {' '.join(purpose.split())[:200]}"
+def _variables(context: CardContext, cards: Sequence[Card], *, narrowed: bool) -> dict[str, str]:
+    variables = {HELD_VARIABLE: devices.addresses(cards)} | (context.showing_only(cards) if narrowed else {})
+    if (mesh := context.mesh_for(cards)) and not context.environ.get(boards.MESH_VARIABLE):
+        if len(cards) > 1:
+            context.say(f"ttnn has no mesh of {len(cards)} such chips, so each opens alone; see {boards.MESH_VARIABLE}")
+        variables |= mesh
+    return variables
+
+
+def _introduce(program: str) -> str:
+    return f"{holders.user_name(os.getuid())}, devrun pid {os.getpid()}, started {time.strftime('%F %T')}: {program}"

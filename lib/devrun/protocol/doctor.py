@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from devrun import targets
-from devrun.protocol import environment, stacks
-from devrun.settings import TARGETS, Settings
+from devrun.errors import Unavailable
+from devrun.protocol import environment, stacks, tt_triage, versions
+from devrun.protocol.versions import InstalledPackage
+from devrun.settings import TARGETS, Settings, flag
 from devrun.supervise.capture import capture
 from devrun.supervise.loop import Loop
 from devrun.targets.base import Readiness
-from devrun.targets.card import devices, marks, status, tools
+from devrun.targets.card import boards, broker, devices, marks, status
+from devrun.targets.card.locks import check_files
 
 _LIMIT_S = 30
 
 
-class Examination(NamedTuple):
+class DoctorReport(NamedTuple):
     target: str
     needed: list[Readiness]
     """For a run on the target."""
@@ -36,40 +41,90 @@ class Examination(NamedTuple):
         return f"Not ready to run on {place}: {missing}." if missing else f"Ready to run on {place}."
 
 
-def examine(settings: Settings) -> Examination:
+def examine(settings: Settings) -> DoctorReport:
     target = targets.resolve(settings.target)
     needed = [*targets.load(target).readiness(), _writable("log folder", settings.log_dir, "--log-dir")]
     with Loop() as loop:
-        if target == "card" and devices.discover():
-            needed += _card_needs(loop, settings)
         optional = [_stacks(loop)]
+        if target == "card" and devices.discover():
+            environ = environment.users_own()
+            python = environment.find_python(settings.python) or environment.interpreter_of([], environ)
+            packages = versions.packages(loop, python, environ, "ttnn", "torch", "numpy")
+            needed += [_driver(), _ttnn(python, packages), *_recovery(loop, settings, environ), *_state(settings)]
+            optional.append(tt_triage.readiness(loop, python, environ, packages["ttnn"].folder if packages else None))
     optional += [check for name in TARGETS if name != target for check in targets.load(name).readiness()]
-    return Examination(target, needed, optional)
+    return DoctorReport(target, needed, optional)
 
 
-def _card_needs(loop: Loop, settings: Settings) -> list[Readiness]:
-    state_dir = _writable("state folder", marks.state_folder(settings.state_dir), "--state-dir")
-    checks = [state_dir, _ttnn(loop, settings)]
-    if not settings.reset_cmd:
-        program = tools.reset_argv(devices.discover())[0]
-        found = shutil.which(program)
-        cure = f"install {program}, or give --reset-cmd"
-        checks.append(Readiness("reset", bool(found), found or f"{program} is not on PATH", cure))
-    for card in status.survey(settings.state_dir, None)["cards"] if state_dir.ok else []:
+def _driver() -> Readiness:
+    name = f"tt-kmd {devices.driver_version() or 'of unknown version'}"
+    if all(card.lists_holders for card in devices.discover() if not card.problem):
+        return Readiness("driver", True, name)
+    detail = f"{name} does not say who has a card open, so no card is reset unasked"
+    return Readiness("driver", False, detail, f"upgrade tt-kmd to {versions.DRIVER_WITH_HOLDERS} or later")
+
+
+def _ttnn(python: str, packages: Mapping[str, InstalledPackage] | None) -> Readiness:
+    cure = "activate tt-metal's environment, or give --python"
+    if packages is None:
+        return Readiness("ttnn", False, f"{python} does not run", cure)
+    if missing := [name for name, package in packages.items() if package.origin is None]:
+        return Readiness("ttnn", False, f"{python} lacks {' '.join(missing)}", cure)
+    version = packages["ttnn"].version
+    detail = f"{version or 'a version that is not known'}, found by {python}"
+    try:
+        for board in boards.by_board([card for card in devices.discover() if not card.problem]):
+            versions.visible_devices(board, version)
+    except Unavailable:
+        cure = f"pip install 'ttnn>={versions.TTNN_WITH_ADDRESSES}', or give --python"
+        return Readiness("ttnn", False, f"{detail}, cannot be kept to one card of this host", cure)
+    return Readiness("ttnn", True, detail)
+
+
+def _recovery(loop: Loop, settings: Settings, environ: Mapping[str, str]) -> list[Readiness]:
+    health = [_site_line(loop, "health check", settings.health_cmd, "health_cmd")] if settings.health_cmd else []
+    if settings.reset_cmd:
+        return [_site_line(loop, "reset", settings.reset_cmd, "reset_cmd"), *health]
+    program = broker.RESET[0] if broker.runs() else "tt-smi"
+    found = shutil.which(program)
+    if not found:
+        check = Readiness("reset", False, f"{program} is not on PATH", f"install {program}, or give --reset-cmd")
+    elif program != "tt-smi":
+        check = Readiness("reset", True, f"{found}, since its broker runs")
+    else:
+        version = versions.tt_smi(loop, environ)
+        problem = versions.why_tt_smi_cannot_reset(version) if version else f"`{found} --version` gives no version"
+        cure = f"pip install --upgrade 'tt-smi>={versions.TT_SMI_WITH_ADDRESSES}', or give --reset-cmd"
+        check = Readiness("reset", not problem, problem or f"tt-smi {version}, {found}", cure)
+    return [check, *health]
+
+
+def _site_line(loop: Loop, subject: str, line: str, option: str) -> Readiness:
+    """Its syntax and its first program. The line itself is not run."""
+    problem = None
+    if capture(loop, ["/bin/sh", "-n", "-c", line], _LIMIT_S).returncode != 0:
+        problem = "the shell cannot read the line"
+    elif program := re.match(r"\s*([\w./+-]+)(?=\s|;|$)", line):
+        look_up = ["/bin/sh", "-c", 'case $0 in */*) test -x "$0";; *) command -v "$0";; esac', program[1]]
+        problem = f"{program[1]} cannot be run" if capture(loop, look_up, _LIMIT_S).returncode != 0 else None
+    return Readiness(subject, not problem, problem or f"the line of {flag(option)}", f"mend {flag(option)}")
+
+
+def _state(settings: Settings) -> list[Readiness]:
+    folder = marks.state_folder(settings.state_dir)
+    check = _writable("state folder", folder, "--state-dir")
+    if not check.ok:
+        return [check]
+    try:
+        check_files(folder)
+    except Unavailable as error:
+        return [Readiness("state folder", False, str(error))]
+    checks = [check]
+    for card in status.survey(settings._replace(device=None))["cards"]:
         if card["state"] == "quarantined":
             cure = f"devrun reset --device {card['address']}"
             checks.append(Readiness(card["address"], False, f"quarantined: {card['cause']}", cure))
     return checks
-
-
-def _ttnn(loop: Loop, settings: Settings) -> Readiness:
-    python = environment.find_python(settings.python) or environment.interpreter_of([], os.environ)
-    # Found and not imported, since importing ttnn may reach for the card.
-    code = "import importlib.util as u; print(*(n for n in ('ttnn', 'torch', 'numpy') if not u.find_spec(n)))"
-    returncode, missing = capture(loop, [python, "-c", code], _LIMIT_S, env=environment.users_own())
-    ok = returncode == 0 and not missing.strip()
-    detail = f"found by {python}" if ok else f"{python} lacks {missing.strip()}"
-    return Readiness("ttnn", ok, detail, "activate tt-metal's environment, or give --python")
 
 
 def _stacks(loop: Loop) -> Readiness:

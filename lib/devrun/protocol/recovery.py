@@ -1,150 +1,161 @@
-"""Making dirty cards fit for use: a health check, resets, and at last quarantine."""
+"""Making dirty cards fit for use: a health check, resets, and at last quarantine.
+
+Only evidence against a card leads to another reset or to quarantine. Any other failure raises Unavailable, and
+leaves the card dirty.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from devrun.errors import Unavailable
+from devrun.protocol import versions
+from devrun.protocol.card_commands import CardCommands, CommandResult, Shows
+from devrun.protocol.card_context import CardContext
 from devrun.settings import Settings
-from devrun.supervise.capture import capture
-from devrun.supervise.loop import Loop
-from devrun.targets.card import devices, tools
+from devrun.targets.card import boards, broker, devices, holders
 from devrun.targets.card.devices import Card
 from devrun.targets.card.locks import Locks
-from devrun.targets.card.marks import Care
+from devrun.targets.card.marks import CardNeed
 
 ATTEMPTS = 2
 
 
-class Workshop(NamedTuple):
-    """What recovery needs from the run around it."""
-
-    loop: Loop
-    settings: Settings
-    python: str
-    """An interpreter with ttnn, for the default health check."""
-    environ: Mapping[str, str]
-    say: Callable[[str], None]
-    keep_output: Callable[[str], None]
+def reset_group(cards: Sequence[Card], settings: Settings) -> list[Card]:
+    whole_host = not settings.reset_cmd and broker.runs()
+    return boards.cabled_with(cards, "all" if whole_host else settings.cabled)
 
 
 class Recovery:
     """Works from the marks and updates them at each step, so whoever comes after a KILL can carry on."""
 
-    def __init__(self, workshop: Workshop, locks: Locks, note: Callable[[str], None]) -> None:
-        self._shop = workshop
-        self._settings = workshop.settings
+    def __init__(self, context: CardContext, locks: Locks, note: Callable[[str], None]) -> None:
+        self.asked_for = False
+        """By `devrun reset`, whose user answers for holders that we cannot see."""
+        self.spared: list[Card] = []
+        """Cards that must not be reset, even along with a cabled board."""
+        self._context = context
+        self._commands = CardCommands(context, locks)
         self._locks = locks
         self._note = note
         self._resets: Counter[str] = Counter()
-
-    def reset_group(self, cards: Sequence[Card]) -> list[Card]:
-        whole_host = not self._settings.reset_cmd and tools.broker_runs()
-        return devices.cabled_with(cards, devices.discover(), "all" if whole_host else self._settings.cabled)
+        """For each card, those that were for its own sake."""
+        self._reached: set[str] = set()
 
     def recover(self, cards: Sequence[Card]) -> str | None:
-        """Recover those of these locked cards that need it. Returns who is in the way, if it had to be put off.
-
-        Raises Unavailable, with the cards left dirty, if the reset or the health check cannot be run at all.
-        """
+        """Recover those of these locked cards that need it. Returns who is in the way, if it had to be put off."""
         while True:
             if obstacle := self.reset(cards):
                 return obstacle
-            if self._needing(cards, Care.RESET):
+            if self._needing(cards, CardNeed.RESET):
                 continue
             # With the cabled boards that were reset too. One of those that fails is left to its next user.
-            held = [card for card in devices.discover() if card.address in self._locks.held]
-            neighbours = [card for card in held if self._resets[card.address]]
-            if not (doubtful := self._needing(sorted({*devices.refreshed(cards), *neighbours}), Care.CHECK)):
+            ours = {card.address: card for card in devices.discover() if card.address in self._reached}
+            ours = {address: card for address, card in ours.items() if address in self._locks.held and not card.problem}
+            ours |= {card.address: card for card in cards}
+            if not (doubtful := self._needing(sorted(ours.values()), CardNeed.CHECK)):
                 return None
             if obstacle := self._locks.try_take(doubtful):
                 return obstacle
-            for card, problem in self._check_health(doubtful).items():
-                self._count_against(card, problem)
+            self._check_health(doubtful)
 
     def reset(self, cards: Sequence[Card]) -> str | None:
         """One reset of those that need it, after which they need a health check. Returns who is in the way."""
-        if not (broken := self._needing(cards, Care.RESET)):
+        if not (broken := self._needing(cards, CardNeed.RESET)):
             return None
-        group = self.reset_group(broken)
-        if obstacle := self._locks.try_take(group):
+        group = reset_group(broken, self._context.settings)
+        if obstacle := self._who_else_is_on(group) or self._locks.try_take(group):
             return obstacle
-        self._resets.update(card.address for card in group)
-        for card, problem in self._reset(broken, group).items():
-            self._count_against(card, problem)
+        self._refuse_if_hidden(broken)
+        if why := self._commands.why_no_reset() or self._why_holders_are_unknown(group):
+            self._leave_dirty(broken, CommandResult(Shows.NOTHING, f"the reset could not be run: {why}"))
+        again = any(self._resets[card.address] for card in broken)
+        reached = self._commands.reach(group, again=again)
+        self._resets.update(card.address for card in broken)
+        self._reached.update(card.address for card in reached)
+        for card in broken:
+            if card not in reached:
+                self._count_against([card], CommandResult(Shows.BAD_CARD, f"it cannot be reset: {card.problem}"))
+        if broken := [card for card in broken if card in reached]:
+            self._run_reset(broken, reached, again=again)
         return None
 
-    def _count_against(self, card: Card, problem: str) -> None:
-        if self._resets[card.address] < ATTEMPTS:
-            self._worsen(card, Care.RESET, problem)
-        else:
-            self._worsen(card, Care.QUARANTINE, "")
-            self._note(f"quarantined {card} after {ATTEMPTS} failed recoveries; the last: {problem}")
-
-    def _needing(self, cards: Sequence[Card], care: Care) -> list[Card]:
-        return [card for card in devices.refreshed(cards) if self._locks.held[card.address].read().care == care]
-
-    def _worsen(self, card: Card, care: Care, problem: str) -> None:
-        file = self._locks.held[card.address]
-        file.worsen(care, "; then ".join(filter(None, [file.read().cause, problem])))
-
-    def _reset(self, broken: list[Card], group: list[Card]) -> dict[Card, str]:
-        # A card that is gone must not be named to tt-smi, which would take that for "all".
-        targets = [card for card in group if self._settings.reset_cmd or not card.problem]
-        gone = {card: f"it cannot be reset: {card.problem}" for card in broken if card not in targets}
-        if len(gone) == len(broken):
-            return gone
-        for card in targets:
-            if self._locks.held[card.address].read().care == Care.NOTHING:
-                self._worsen(card, Care.CHECK, "it was reset together with a cabled board")
-        self._shop.say(f"resetting {devices.names(targets)}")
-        problem = self._run("the reset", self._settings.reset_cmd, tools.reset_argv(targets), targets)
-        self._note(problem or f"reset {devices.names(targets)}")
-        if problem:
-            return dict.fromkeys(broken, problem)
+    def _run_reset(self, broken: list[Card], reached: list[Card], *, again: bool) -> None:
+        for card in self._needing(reached, CardNeed.NOTHING):
+            self._locks.held[card.address].add_cause(CardNeed.CHECK, "it was reset together with a cabled board")
+        self._context.say(f"resetting {devices.names(reached)}")
+        result = self._commands.reset(reached, again=again)
+        if result.shows is Shows.NOTHING:
+            self._leave_dirty(broken, result)
+        self._note(str(result) or f"reset {devices.names(reached)}")
+        if result.shows is Shows.BAD_CARD:
+            self._count_against(broken, result)
+            return
         # A quarantined neighbour stays so until someone asks for `devrun reset`.
-        for card in self._needing(targets, Care.RESET):
+        for card in self._needing(reached, CardNeed.RESET):
             file = self._locks.held[card.address]
-            file.write(file.read()._replace(care=Care.CHECK))
-        return gone
+            file.write(file.read()._replace(need=CardNeed.CHECK))
 
-    def _check_health(self, cards: list[Card]) -> dict[Card, str]:
-        """Clear the marks of the healthy cards, and say what is wrong with the others."""
-        self._shop.say(f"checking the health of {devices.names(cards)}")
-        check = [self._shop.python, "-m", "devrun.probe.health"]
-        missing = next((f"{card}: {card.problem}" for card in cards if card.problem), None)
-        problem = missing or self._run("the health check", self._settings.health_cmd, check, cards)
-        self._note(problem or f"{devices.names(cards)} passed the health check")
-        if problem and len(cards) > 1:
-            # One by one, so that a bad card does not take good ones into quarantine with it.
-            return {bad: why for card in cards for bad, why in self._check_health([card]).items()}
-        if problem:
-            return {cards[0]: problem}
+    def _check_health(self, cards: list[Card]) -> None:
+        """Clear the marks of the healthy cards, and worsen those of the others."""
+        self._refuse_if_hidden(cards)
+        self._context.say(f"checking the health of {devices.names(cards)}")
+        if lost := [card for card in cards if card.problem]:
+            result = CommandResult(Shows.BAD_CARD, f"the driver does not list {devices.names(lost)}")
+        else:
+            result = self._commands.check_health(cards)
+        if result.shows is Shows.NOTHING:
+            self._leave_dirty(cards, result)
+        self._note(str(result) or f"{devices.names(cards)} passed the health check")
+        if result.shows is Shows.SUCCESS:
+            for card in cards:
+                file = self._locks.held[card.address]
+                file.write(file.read()._replace(need=CardNeed.NOTHING, cause=""))
+        elif len(each_board := boards.by_board(cards)) > 1:
+            # One by one, so that a bad board does not take good ones into quarantine with it.
+            for board in each_board:
+                self._check_health(board)
+        else:
+            self._count_against(cards, result)
+
+    def _count_against(self, cards: Sequence[Card], result: CommandResult) -> None:
         for card in cards:
-            file = self._locks.held[card.address]
-            file.write(file.read()._replace(care=Care.NOTHING, cause=""))
-        return {}
+            given_up = self._resets[card.address] >= ATTEMPTS
+            self._locks.held[card.address].add_cause(
+                CardNeed.QUARANTINE if given_up else CardNeed.RESET, result.summary
+            )
+            if given_up:
+                self._note(f"quarantined {card} after {ATTEMPTS} failed recoveries; the last: {result}")
 
-    def _run(self, what: str, site_line: str | None, default: list[str], cards: list[Card]) -> str | None:
-        """Returns what went wrong, or None."""
-        argv = ["/bin/sh", "-c", site_line] if site_line else default
-        limit_s = self._settings.recovery_timeout
-        returncode, output = capture(
-            self._shop.loop,
-            argv,
-            limit_s,
-            env=tools.environment_for(cards, self._shop.environ),
-            keep=self._locks.descriptors,
-            if_orphaned=self._locks.wrappers.update_flag,
+    def _leave_dirty(self, cards: Sequence[Card], result: CommandResult) -> NoReturn:
+        for card in cards:
+            self._locks.held[card.address].add_cause(CardNeed.CHECK, result.summary)
+        raise Unavailable(f"{result}; that says nothing about {devices.names(cards)}; see `devrun doctor`")
+
+    def _refuse_if_hidden(self, cards: Sequence[Card]) -> None:
+        """A card that the driver has lost is at fault. One that we may not open is not."""
+        for card in cards:
+            if card.problem and card.number is not None:
+                self._leave_dirty([card], CommandResult(Shows.NOTHING, card.problem))
+
+    def _who_else_is_on(self, group: Sequence[Card]) -> str | None:
+        for card in group:
+            if any(card.address == spared.address for spared in self.spared):
+                return f"the reset would reach {card}, which the command opened without holding it"
+            # --monitors 0 lets runs start. One monitor that we cannot see looks like any number of users, though.
+            if holders.UNSEEN in card.holders() and not self.asked_for:
+                return f"{card} is open in {holders.describe([holders.UNSEEN])}"
+        return None
+
+    def _why_holders_are_unknown(self, group: Sequence[Card]) -> str | None:
+        if self.asked_for or all(card.lists_holders for card in group if not card.problem):
+            return None
+        return (
+            f"the driver does not say who has a card open; upgrade tt-kmd to {versions.DRIVER_WITH_HOLDERS} or later, "
+            "or run `devrun reset` when nobody has"
         )
-        self._shop.keep_output(f"$ {site_line or ' '.join(default)}\n{output}\n[status {returncode}]\n")
-        last_words = "".join(f": {line.strip()[:200]}" for line in output.strip().splitlines()[-1:])
-        if returncode is None:
-            return f"{what} did not return within {limit_s:g} s"
-        if returncode in tools.COULD_NOT_RUN and not site_line:
-            raise Unavailable(f"{what} could not be run{last_words}; see `devrun doctor`")
-        if returncode != 0:
-            return f"{what} failed with status {returncode}{last_words}"
-        return f"{what} failed{last_words}" if not site_line and tools.reset_failed_quietly(output) else None
+
+    def _needing(self, cards: Sequence[Card], need: CardNeed) -> list[Card]:
+        return [card for card in devices.refreshed(cards) if self._locks.held[card.address].read().need == need]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -101,8 +100,8 @@ def _lock_run_and_hand_back(command: Sequence[str], stage: Stage) -> Cause:
             if record["target"] == "card":
                 from devrun.protocol import cards
 
-                shop = cards.workshop(stage, python, dict(environ))
-                lease = held.enter_context(contextlib.closing(cards.lease(shop, shlex.join(record["command"]))))
+                context = cards.context_of(stage, python, dict(environ))
+                lease = held.enter_context(contextlib.closing(cards.lease(context, Path(command[0]).name)))
                 record["versions"] |= cards.versions()
             environ |= lease.acquire()
             record["cards"] = lease.records()

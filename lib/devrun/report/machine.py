@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from devrun import terminal
 from devrun.report.findings import wrap
 from devrun.targets.base import Readiness
-from devrun.targets.card.status import Status
+from devrun.targets.card.status import HostStatus
 
 
-def render_status(status: Status) -> str:
+def render_status(status: HostStatus) -> str:
     lines = []
     for card in status["cards"]:
         number = "-" if card["number"] is None else card["number"]

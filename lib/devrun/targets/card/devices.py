@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -11,13 +10,31 @@ from typing import NamedTuple
 
 from devrun.errors import Unavailable, UserError, did_you_mean
 from devrun.results.record import CardRecord, CardState
-from devrun.wire.machine import has_tenstorrent_device, pci_devices, system_path
+from devrun.wire import machine
+from devrun.wire.machine import read_system_file, system_path
 
+VISIBLE_VARIABLE = "TT_VISIBLE_DEVICES"
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,5}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
-_BOARDS_WITH_LINKS = ("n300", "p300", "galaxy")
+_BOARD_TYPES = {
+    0x14: "n300",
+    0x18: "n150",
+    0x35: "galaxy-wormhole",
+    0x36: "p100",
+    0x40: "p150a",
+    0x41: "p150b",
+    0x42: "p150c",
+    0x43: "p100a",
+    0x44: "p300b",
+    0x45: "p300a",
+    0x46: "p300c",
+    0x47: "galaxy-blackhole",
+}
+"""By the code that is both the PCI subsystem id and the third to seventh digit of the serial number."""
 
 
 class Card(NamedTuple):
+    """One PCI device: a board, or one chip of a p300 or a Galaxy."""
+
     address: str
     """In lower case, with its domain, as read from sysfs."""
     number: int | None
@@ -37,11 +54,20 @@ class Card(NamedTuple):
             return f"/dev/tenstorrent/{self.number} is missing"
         return None if os.access(node, os.R_OK | os.W_OK) else f"no permission to open /dev/tenstorrent/{self.number}"
 
+    @property
+    def lists_holders(self) -> bool:
+        return system_path(machine.pids_file(self.number)).exists()
+
     def holders(self) -> list[int]:
-        """Who has it open. 0 stands for processes in other PID namespaces."""
-        return sorted(
-            {int(word) for word in _read(f"/proc/driver/tenstorrent/{self.number}/pids").split() if word.isdecimal()}
-        )
+        return sorted(machine.pids_with_open(self.number))
+
+    def is_a(self, kind: str) -> bool:
+        return (self.board or "").lower().startswith(kind)
+
+    def serial(self) -> str | None:
+        """The board's. It is read from the chip, so a hung one gives none, or all ones."""
+        serial = _attribute(self.address, self.number, "tt_serial") or ""
+        return serial if _board_type(serial[2:7]) else None
 
     def record(self, state: CardState) -> CardRecord:
         clock = _attribute(self.address, self.number, "tt_aiclk")
@@ -57,13 +83,9 @@ class Card(NamedTuple):
 
 def discover() -> list[Card]:
     """Every card of the host, usable or not, by address. That is also the order in which they are locked."""
-    numbers: dict[str, int | None] = {device.name: None for device in pci_devices()}
-    for entry in system_path("/sys/bus/pci/devices").glob("*/tenstorrent/tenstorrent!*"):
-        number = entry.name.partition("!")[2]
-        if number.isdecimal():
-            numbers[entry.parent.parent.name] = int(number)
+    numbers = dict.fromkeys(device.name for device in machine.pci_devices()) | machine.device_numbers()
     return [
-        Card(address, number, _attribute(address, number, "tt_card_type"))
+        Card(address, number, _board(address, number))
         for address, number in sorted(numbers.items())
         if _ADDRESS.fullmatch(address)
     ]
@@ -75,8 +97,12 @@ def refreshed(cards: Sequence[Card]) -> list[Card]:
     return [found.get(card.address, card._replace(number=None)) for card in cards]
 
 
+def are_all_usable_ones(cards: Sequence[Card]) -> bool:
+    return {card.address for card in cards} >= {card.address for card in discover() if not card.problem}
+
+
 def why_no_card() -> str:
-    if has_tenstorrent_device():
+    if machine.has_tenstorrent_device():
         return "a Tenstorrent driver or device is present, but no card can be opened; it may have fallen off the bus"
     return "there is no Tenstorrent card on this machine"
 
@@ -86,10 +112,10 @@ def visible(cards: Sequence[Card], environ: Mapping[str, str]) -> list[Card]:
     usable = [card for card in cards if not card.problem]
     if not usable:
         raise Unavailable("; ".join([why_no_card(), *(f"{card}: {card.problem}" for card in cards)]))
-    if "TT_VISIBLE_DEVICES" not in environ:
+    if VISIBLE_VARIABLE not in environ:
         return usable
     chosen: set[Card] = set()
-    for entry in filter(None, map(str.strip, environ["TT_VISIBLE_DEVICES"].split(","))):
+    for entry in filter(None, map(str.strip, environ[VISIBLE_VARIABLE].split(","))):
         # An integer counts the cards in address order. It is not a /dev number.
         matches = usable[int(entry) :][:1] if entry.isdecimal() else [card for card in usable if entry in card.address]
         if not matches:
@@ -122,27 +148,8 @@ def pick(text: str, cards: Sequence[Card], option: str = "--device") -> list[Car
     return sorted(chosen)
 
 
-def cabled_with(wanted: Sequence[Card], cards: Sequence[Card], setting: str) -> list[Card]:
-    """`wanted`, and every card that has to be reset together with one of them."""
-    setting = setting.strip().lower()
-    if setting == "auto":
-        groups = [[card for card in cards if board in (card.board or "").lower()] for board in _BOARDS_WITH_LINKS]
-    elif setting in ("all", "true"):
-        groups = [list(cards)]
-    elif setting in ("none", "false"):
-        groups = []
-    else:
-        groups = [pick(group, cards, "--cabled") for group in setting.split(";")]
-    addresses = {card.address for card in wanted}
-    for _ in groups:  # groups that share a card are one group
-        for group in groups:
-            if any(card.address in addresses for card in group):
-                addresses.update(card.address for card in group)
-    return sorted({card.address: card for card in [*wanted, *cards] if card.address in addresses}.values())
-
-
 def driver_version() -> str:
-    return _read("/sys/module/tenstorrent/version")
+    return read_system_file("/sys/module/tenstorrent/version")
 
 
 def names(cards: Sequence[Card]) -> str:
@@ -153,13 +160,20 @@ def addresses(cards: Sequence[Card]) -> str:
     return ",".join(card.address for card in cards)
 
 
+def _board(address: str, number: int | None) -> str | None:
+    # The kernel keeps the PCI ids. The card type is read from the chip, and is lost when it is most needed.
+    if board := _board_type(read_system_file(f"/sys/bus/pci/devices/{address}/subsystem_device")):
+        return board
+    board = _attribute(address, number, "tt_card_type")
+    return None if board == "unknown" else board
+
+
+def _board_type(code: str) -> str | None:
+    return _BOARD_TYPES.get(int(code, 16)) if re.fullmatch(r"(?:0x)?[0-9a-fA-F]+", code) else None
+
+
 def _attribute(address: str, number: int | None, name: str) -> str | None:
     folder = Path("tenstorrent", f"tenstorrent!{number}", name)
-    return _read(f"/sys/bus/pci/devices/{address}/{folder}") or _read(f"/sys/class/{folder}") or None
-
-
-def _read(path: str) -> str:
-    # Any attribute may be absent, and those of a hung card fail to read.
-    with contextlib.suppress(OSError):
-        return system_path(path).read_text(errors="replace").strip()
-    return ""
+    return (
+        read_system_file(f"/sys/bus/pci/devices/{address}/{folder}") or read_system_file(f"/sys/class/{folder}") or None
+    )

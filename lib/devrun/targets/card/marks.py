@@ -1,24 +1,30 @@
-"""A card's file in the state folder: its lock, and the mark that says how the card was left."""
+"""A card's file in the state folder: its lock, and the mark that says how the card was left.
+
+Every user can read a mark, so it never holds a command's arguments or output.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from devrun.errors import Unavailable
+from devrun.errors import Unavailable, UserError
+from devrun.results import schema
 from devrun.results.record import CardState
+from devrun.targets.card import shared_files
 from devrun.wire.machine import system_path
 
 _SCHEMA = 1
 _MARK_BYTES = 4096
+_NEED_KEY = "care"
+_TEXTS = ("cause", "holder", "survivors", "pool_flag")
 
 
-class Care(IntEnum):
+class CardNeed(IntEnum):
     """What a card needs before its next use, from least to most."""
 
     NOTHING = 0
@@ -28,21 +34,24 @@ class Care(IntEnum):
 
     @property
     def state(self) -> CardState:
-        return {Care.NOTHING: CardState.HEALTHY, Care.QUARANTINE: CardState.QUARANTINED}.get(self, CardState.DIRTY)
+        states = {CardNeed.NOTHING: CardState.HEALTHY, CardNeed.QUARANTINE: CardState.QUARANTINED}
+        return states.get(self, CardState.DIRTY)
 
 
 class Mark(NamedTuple):
-    care: Care = Care.NOTHING
+    need: CardNeed = CardNeed.NOTHING
     cause: str = ""
-    """The first thing that went wrong."""
+    """What went wrong, in order. A card in use is marked without a cause."""
     holder: str = ""
     """Who took the lock last."""
     survivors: str = ""
     """Processes that outlived KILL. They count for as long as the lock is held."""
+    pool_flag: str = ""
+    """The identity of the device pool's dirty flag that this mark accounts for."""
 
     @property
     def abandoned(self) -> str:
-        """The cause of a mark that has none, and whose holder is gone: a card in use is marked without a cause."""
+        """The cause of a mark that has none, and whose holder is gone."""
         return f"a run ended without handing it back: {self.holder}"
 
 
@@ -50,36 +59,12 @@ def state_folder(setting: Path | None) -> Path:
     return (setting or system_path("/var/tmp/devrun")).absolute()
 
 
-def open_shared(path: Path, flags: int) -> int:
-    """Open a file that every user must be able to lock, creating it if need be."""
-    flags |= os.O_NOFOLLOW
-    # First without O_CREAT, which Linux refuses for another user's file in a folder such as /tmp.
-    with contextlib.suppress(FileNotFoundError):
-        return os.open(path, flags)
-    umask = os.umask(0)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o666)
-    except FileExistsError:
-        return os.open(path, flags)
-    finally:
-        os.umask(umask)
-
-
-def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 class CardFile:
     """The lock goes with the last copy of the descriptor, so a guardian that has one keeps it."""
 
     def __init__(self, state_dir: Path, address: str) -> None:
         self._path = state_dir / f"{address}.card"
-        self.descriptor = open_shared(self._path, os.O_RDWR)
+        self.descriptor = shared_files.open_shared(self._path, os.O_RDWR)
 
     def __enter__(self) -> CardFile:
         return self
@@ -91,37 +76,60 @@ class CardFile:
         os.close(self.descriptor)
 
     def try_lock(self) -> bool:
-        return try_lock(self.descriptor)
+        return shared_files.try_lock(self.descriptor)
 
     def read(self) -> Mark:
         data = os.pread(self.descriptor, _MARK_BYTES, 0)
         if not data:
             return Mark()
         try:
-            stored = json.loads(data)
-            if stored["schema"] > _SCHEMA:
-                raise Unavailable(f"{self._path}: schema {stored['schema']} is too new; upgrade devrun")
-            return Mark(Care[stored["care"].upper()], *(str(stored[field]) for field in Mark._fields[1:]))
-        except (ValueError, TypeError, KeyError, AttributeError):
-            return Mark(Care.RESET, "its mark could not be read")
+            stored = schema.parse(data, _SCHEMA, self._path)
+            texts = {name: _one_line(stored.get(name, "")) for name in _TEXTS}
+            return Mark(CardNeed[stored[_NEED_KEY].upper()], **texts)
+        except schema.NewerSchema as error:
+            raise Unavailable(str(error)) from None
+        except (UserError, KeyError, AttributeError):
+            return Mark(CardNeed.CHECK, "its mark could not be read")
 
     def write(self, mark: Mark) -> None:
         """One page, overwritten in place: that cannot be cut short by KILL, and needs no room on a full disk."""
-        texts = {field: getattr(mark, field) for field in Mark._fields[1:]}
-        while len(data := json.dumps({"schema": _SCHEMA, "care": mark.care.name.lower(), **texts})) >= _MARK_BYTES:
-            texts = {field: text[: len(text) // 2] for field, text in texts.items()}
+        texts = {name: getattr(mark, name) for name in _TEXTS}
+        while len(data := json.dumps({"schema": _SCHEMA, _NEED_KEY: mark.need.name.lower(), **texts})) >= _MARK_BYTES:
+            longest = max(texts, key=lambda name: len(texts[name]))
+            texts[longest] = texts[longest][: len(texts[longest]) // 2]
         try:
             os.pwrite(self.descriptor, data.encode().ljust(_MARK_BYTES - 1) + b"\n", 0)
         except OSError as error:
             raise Unavailable(f"cannot mark the card in {self._path}: {error.strerror}") from None
 
-    def worsen(self, care: Care, cause: str) -> None:
-        """Ask for at least this much care. The first cause that called for a reset is the one kept."""
+    def worsen(self, need: CardNeed, cause: str) -> None:
+        """Ask for at least this much. The first cause that called for a reset is the one kept."""
         mark = self.read()
-        if care >= mark.care:
-            self.write(mark._replace(care=care, cause=mark.cause if mark.care >= Care.RESET else cause))
+        if need >= mark.need:
+            self.write(mark._replace(need=need, cause=mark.cause if mark.need >= CardNeed.RESET else cause))
+
+    def add_cause(self, need: CardNeed, cause: str) -> None:
+        """Ask for at least this much, and say what has gone wrong since."""
+        mark = self.read()
+        causes = mark.cause if cause in mark.cause else "; then ".join(filter(None, [mark.cause, cause]))
+        self.write(mark._replace(need=max(need, mark.need), cause=causes))
 
 
 def read_mark(state_dir: Path, address: str) -> Mark:
-    with CardFile(state_dir, address) as file:
-        return file.read()
+    """For a look without the lock. A card whose file cannot be used is dirty, and an attempt to lock it fails."""
+    try:
+        with CardFile(state_dir, address) as file:
+            return file.read()
+    except Unavailable as error:
+        return Mark(CardNeed.CHECK, str(error))
+
+
+def mark_if_free(state_dir: Path, address: str, need: CardNeed, cause: str) -> None:
+    with contextlib.suppress(Unavailable), CardFile(state_dir, address) as file:
+        if file.try_lock():
+            file.worsen(need, cause)
+
+
+def _one_line(text: str) -> str:
+    """Anyone may have written it, and it goes into messages and records."""
+    return "".join(letter if letter.isprintable() else " " for letter in text.strip())

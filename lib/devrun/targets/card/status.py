@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
+from devrun.errors import Unavailable
 from devrun.results.record import CardRecord
-from devrun.supervise import tree
-from devrun.targets.card import devices, marks, wrappers
-from devrun.targets.card.marks import CardFile, Care
+from devrun.settings import Settings
+from devrun.targets.card import devices, holders, marks, wrappers
+from devrun.targets.card.devices import Card
+from devrun.targets.card.holders import Monitors
+from devrun.targets.card.marks import CardFile, CardNeed, Mark
 
 
 class CardStatus(CardRecord):
@@ -19,40 +24,65 @@ class CardStatus(CardRecord):
     open_in: list[str]
 
 
-class Status(TypedDict):
+class HostStatus(TypedDict):
     cards: list[CardStatus]
     notes: list[str]
 
 
-def survey(state_setting: Path | None, device: str | None) -> Status:
-    cards = devices.discover()
+def survey(settings: Settings) -> HostStatus:
+    cards = present = devices.discover()
     if not cards:
-        return Status(cards=[], notes=[devices.why_no_card()])
-    if device and not devices.means_any(device):
-        cards = devices.pick(device, cards)
-    state_dir = marks.state_folder(state_setting)
-    neighbours = wrappers.Wrappers(state_dir)
+        return HostStatus(cards=[], notes=[devices.why_no_card()])
+    if settings.device and not devices.means_any(settings.device):
+        cards = devices.pick(settings.device, cards)
+    state_dir = marks.state_folder(settings.state_dir)
+    notes, left_flag = [], None
     try:
-        busy, flagged = neighbours.one_is_running(), neighbours.flag_is_theirs()
-    finally:
-        neighbours.close()
-    notes = [f"a tt-metal wrapper script holds {wrappers.LOCK}"] if busy else []
-    left_flag = f"a tt-metal wrapper script left {wrappers.FLAG}" if flagged and not busy else None
-    return Status(cards=[_status(card, state_dir, left_flag) for card in cards], notes=notes)
+        neighbours = wrappers.Wrappers(state_dir)
+        with contextlib.closing(neighbours.host_lock) as lock:
+            if lock.is_taken():
+                notes.append(f"a tt-metal wrapper script holds {wrappers.LOCK}")
+            elif neighbours.flag_is_theirs():
+                left_flag = wrappers.FLAG
+    except (Unavailable, TimeoutError) as error:
+        notes.append(str(error))
+    monitors = Monitors(settings.monitors)
+    return HostStatus(cards=[_status(card, present, state_dir, left_flag, monitors) for card in cards], notes=notes)
 
 
-def _status(card: devices.Card, state_dir: Path, left_flag: str | None) -> CardStatus:
-    with CardFile(state_dir, card.address) as file:
-        mark, locked = file.read(), not file.try_lock()
-    open_in = [tree.describe(pid) for pid in card.holders()]
-    care = max(mark.care, Care.RESET) if left_flag else mark.care
-    cause = card.problem or mark.cause or left_flag
-    state = care.state.value
+def _status(
+    card: Card, present: Sequence[Card], state_dir: Path, left_flag: str | None, monitors: Monitors
+) -> CardStatus:
+    try:
+        mark, held_by, left_flag = _marks_and_locks(card, present, state_dir, left_flag)
+    except Unavailable as error:
+        mark, held_by = Mark(CardNeed.CHECK, str(error)), None
+    need = max(mark.need, CardNeed.RESET) if left_flag else mark.need
+    cause = card.problem or mark.cause or (left_flag and f"a tt-metal wrapper script left {left_flag}")
+    state = need.state.value
     if card.problem:
         state = "missing"
-    elif (locked and not cause) or (open_in and not care):
+    elif (held_by and not cause) or (monitors.users_of(card) and not need):
         state = "busy"
-    elif care and not cause:
+    elif need and not cause:
         cause = mark.abandoned
-    held_by = (f"processes that outlived KILL: {mark.survivors}" if mark.survivors else mark.holder) if locked else None
-    return {**card.record(care.state), "state": state, "cause": cause, "held_by": held_by, "open_in": open_in}
+    open_in = [holders.describe([pid]) + ", a monitor" * (pid in monitors) for pid in card.holders()]
+    return {**card.record(need.state), "state": state, "cause": cause, "held_by": held_by, "open_in": open_in}
+
+
+def _marks_and_locks(
+    card: Card, present: Sequence[Card], state_dir: Path, left_flag: str | None
+) -> tuple[Mark, str | None, str | None]:
+    """The card's mark, who holds it, and the flag that a wrapper has left for it."""
+    with CardFile(state_dir, card.address) as file:
+        mark = file.read()
+        if not file.try_lock():
+            holder = f"processes that outlived KILL: {mark.survivors}" if mark.survivors else mark.holder
+            return mark, holder or "another run", left_flag
+    if pool := wrappers.PoolLock.of(card, present):
+        with contextlib.closing(pool):
+            if pool.is_taken():
+                return mark, f"a tt-metal wrapper script, through {pool.name}", left_flag
+            if pool.flag_identity() not in ("", mark.pool_flag):
+                left_flag = pool.flag
+    return mark, None, left_flag

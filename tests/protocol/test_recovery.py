@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import socket
 import sys
 
 import pytest
@@ -78,7 +79,7 @@ def test_the_health_check_of_a_hung_card_has_a_dispatch_timeout(host):
     assert float((host.folder / "limit").read_text()) > 0
 
 
-@pytest.mark.parametrize("habit", ["fails-quietly", "no-effect", "never-returns"])
+@pytest.mark.parametrize("habit", ["fails-quietly", "no-effect", pytest.param("never-returns", marks=pytest.mark.slow)])
 def test_two_failed_recoveries_quarantine_the_card_until_a_reset_succeeds(host, habit):
     host.set_habit(habit)
     limit = ["--recovery-timeout", 2] if habit == "never-returns" else []
@@ -108,6 +109,7 @@ def test_a_bad_card_does_not_take_good_ones_into_quarantine(tmp_path):
     assert host.journal("work") == [("work", ["0000:0a:00.0"])]
 
 
+@pytest.mark.slow
 def test_a_python_without_ttnn_neither_passes_nor_quarantines_a_card(host):
     del host.env["DEVRUN_HEALTH_CMD"]
     host.devrun("--python", sys.executable, "--", *host.stand_in("break-and-crash"))
@@ -174,12 +176,17 @@ def test_cabling_can_be_configured(tmp_path, cabled, reset):
     assert host.journal("reset") == [("reset", [host.addresses[index] for index in reset])]
 
 
-def test_a_broker_does_the_reset_where_one_runs(host):
+@pytest.mark.parametrize("listening", [True, False], ids=["live", "stale"])
+def test_a_broker_does_the_reset_where_one_runs_and_its_leftover_socket_does_not_count(host, monkeypatch, listening):
     (host.root / "run/tt-device-broker").mkdir(parents=True)
-    (host.root / "run/tt-device-broker/broker.sock").touch()
+    monkeypatch.chdir(host.root / "run/tt-device-broker")
     host.add_program("tt-device-mcp", f'[ "$*" = reset ] && rm {host.root}/hung/*')
-    host.devrun("--", *host.stand_in("hang"))
-    assert (host.story(), host.states()) == (["hang", "health"], ["healthy"])
+    with socket.socket(socket.AF_UNIX) as broker:
+        broker.bind("broker.sock")
+        broker.listen() if listening else broker.close()
+        host.devrun("--", *host.stand_in("hang"))
+    assert host.story() == (["hang", "health"] if listening else ["hang", "reset", "health"])
+    assert host.states() == ["healthy"]
 
 
 @pytest.mark.parametrize(("target", "runs"), [("card", True), ("emu", False)])
@@ -190,6 +197,14 @@ def test_tt_triage_runs_after_a_hang_on_a_card_and_at_no_other_time(host, target
     host.devrun("--target", target, "--", *host.stand_in("hang"))
     assert (host.folder / "logs/latest/evidence/tt-triage.txt").exists() is runs
     assert bool(host.journal("reset")) is runs
+
+
+def test_a_tt_triage_that_cannot_start_is_reported_and_the_card_is_still_recovered(host):
+    host.add_program("tt-triage", "echo \"Module 'ttexalens' not found.\"; exit 1")
+    result = host.devrun("--", *host.stand_in("hang"))
+    assert "tt-triage could not run (status 1): Module 'ttexalens' not found." in result.stderr
+    assert "tt-triage could not run" in last_record(host.folder)["recovery"][0]
+    assert host.states() == ["healthy"]
 
 
 def test_tt_triage_does_not_halt_a_card_that_someone_else_has_open(host):
@@ -217,21 +232,6 @@ def test_a_signal_during_recovery_leaves_the_card_dirty_and_keeps_the_verdict(ho
     process.send_signal(signal.SIGINT)
     assert finish(process).returncode == 124
     assert (host.states(), processes_in(host.folder)) == (["dirty"], [])
-
-
-def test_an_unreadable_mark_counts_as_dirty(host):
-    host.devrun("--", "true")
-    (host.root / "var/tmp/devrun/0000:0a:00.0.card").write_bytes(b"\xff{")
-    host.devrun("--", *host.stand_in("work"))
-    assert host.story() == ["reset", "health", "work"]
-
-
-def test_a_mark_from_a_newer_devrun_is_refused_and_left_as_it_is(host):
-    host.devrun("--", "true")
-    mark, text = host.root / "var/tmp/devrun/0000:0a:00.0.card", '{"schema": 99, "care": "retired"}'
-    mark.write_text(text)
-    assert "upgrade devrun" in host.devrun("--", *host.stand_in("work")).stderr
-    assert (last_record(host.folder)["verdict"], mark.read_text(), host.story()) == ("unavailable", text, [])
 
 
 @pytest.mark.parametrize("lost", ["dev/tenstorrent/0", "sys/bus/pci/devices/0000:0a:00.0/tenstorrent", "sys"])

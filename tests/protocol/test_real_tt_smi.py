@@ -13,7 +13,7 @@ READ_ARGUMENTS = """
 import json, sys
 from tt_smi.device_input import parse_smi_device_input
 from tt_smi.tt_smi import parse_args
-args = parse_args()
+args = parse_args()  # which answers --version itself
 targets = parse_smi_device_input(args.reset)
 print(json.dumps([targets.type.name, targets.value, args.no_reinit, args.glx_reset]), file=open("read", "a"))
 """
@@ -31,5 +31,6 @@ def test_tt_smi_reads_our_arguments_as_exactly_the_cards_meant(tmp_path):
     for device in meant:
         assert host.devrun("reset", "--device", device).returncode == 0
     assert host.devrun("reset").returncode == 0
+    assert "tt-smi 6.8.0" in host.devrun("doctor").stdout
     read = [json.loads(line) for line in (tmp_path / "read").read_text().splitlines()]
     assert read == [["PCI_BDF", cards, False, False] for cards in [*meant.values(), host.addresses]]

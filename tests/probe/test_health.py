@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import pytest
 
 import support
+from devrun.targets.card.boards import MESH_VARIABLE, ONE_CHIP_MESH
 from support.real_ttnn import run_script
 
 HEALTH = ["-m", "devrun.probe.health"]
@@ -77,7 +79,12 @@ def opening_raises(error):
         (opening_raises("RuntimeError('no huge page mount found')"), 125, "huge page"),
         (opening_raises("RuntimeError('NOC0 appears hung\\nbacktrace:\\n --- sfpi')"), 1, "NOC0 appears hung\n"),
         (opening_raises("RuntimeError('Timed out after waiting 1 ms for ARC to respond')"), 1, "ARC"),
-        ("def GetNumAvailableDevices(): return 0", 1, "no device"),
+        ("def GetNumAvailableDevices(): return 0", 125, "no device"),
+        (opening_raises("RuntimeError('Custom fabric mesh graph descriptor path must be specified')"), 125, "Custom"),
+        (opening_raises("RuntimeError('Running UMD requires KMD version 2.0.0 or newer.')"), 125, "KMD"),
+        (opening_raises("RuntimeError('Sysmem mapped at unexpected NOC address')"), 125, "Sysmem"),
+        (opening_raises("ValueError('something that nobody has seen yet')"), 125, "nobody"),
+        (opening_raises("RuntimeError('TIMEOUT: device timeout, potential hang detected')"), 1, "TIMEOUT"),
     ],
 )
 def test_trouble_with_the_host_is_told_from_trouble_with_the_device(tmp_path, ttnn, status, words):
@@ -86,3 +93,30 @@ def test_trouble_with_the_host_is_told_from_trouble_with_the_device(tmp_path, tt
     result = bare_python(tmp_path)
     assert result.returncode == status
     assert words in result.stderr
+
+
+def mock_of_p150s(folder, count):
+    harvesting = {"noc_translation": True, "harvest_mask": 0b11, "eth_harvesting_mask": 288, "pcie_harvesting_mask": 2}
+    chips = range(count)
+    boards = [[{"board_id": (0x40 << 36) + chip}, {"board_type": "p150"}, {"chips": [chip]}] for chip in chips]
+    cluster = {
+        "arch": dict.fromkeys(chips, "blackhole"),
+        "chips": {},
+        "chip_unique_ids": {chip: chip + 1 for chip in chips},
+        "ethernet_connections": [],
+        "chips_with_mmio": [{chip: chip} for chip in chips],
+        "harvesting": dict.fromkeys(chips, harvesting),
+        "boards": boards,
+    }
+    (folder / "cluster.yaml").write_text(json.dumps(cluster))
+    return ["env", "-u", "TT_VISIBLE_DEVICES", f"TT_METAL_MOCK_CLUSTER_DESC_PATH={folder}/cluster.yaml"]
+
+
+@pytest.mark.dry
+def test_three_p150_are_not_judged_without_a_mesh_and_each_opens_with_devruns(tmp_path):
+    start = ["--target", "dry", "--", *mock_of_p150s(tmp_path, 3)]
+    refused = support.devrun(*start, "python", *HEALTH, cwd=tmp_path)
+    assert (refused.returncode, "not judged: " in refused.stderr, "CUSTOM" in refused.stderr) == (125, True, True)
+    each = "from devrun.probe.health import wrong_cores; print('cores', [wrong_cores(chip)[1] for chip in range(3)])"
+    opened = support.devrun(*start, f"{MESH_VARIABLE}={ONE_CHIP_MESH}", "python", "-c", each, cwd=tmp_path)
+    assert "cores [110, 110, 110]" in opened.stdout, opened.stderr

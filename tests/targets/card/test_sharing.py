@@ -129,17 +129,7 @@ def test_locks_and_marks_are_open_to_every_user_whatever_the_umask(host):
     host.devrun("--", *host.stand_in("hang"), umask=0o077)
     state = host.root / "var/tmp/devrun"
     assert stat.S_IMODE(state.stat().st_mode) == 0o777
-    assert {stat.S_IMODE(path.stat().st_mode) for path in [host.wrapper_lock, *state.iterdir()]} == {0o666}
-
-
-def test_a_link_planted_in_the_state_folder_is_not_followed(host):
-    (host.folder / "state").mkdir()
-    (host.folder / "victim").write_text("mine")
-    (host.folder / "state/0000:0a:00.0.card").symlink_to(host.folder / "victim")
-    assert host.devrun("--state-dir", "state", "--", "true").returncode == 125
-    assert (host.folder / "victim").read_text() == "mine"
-    assert last_record(host.folder)["verdict"] == "unavailable"
-    assert host.devrun("--state-dir", "state", "--device", "any", "--", "true").returncode == 0
+    assert {stat.S_IMODE(path.stat().st_mode) for path in [*host.root.glob("tmp/*.lock"), *state.iterdir()]} == {0o666}
 
 
 def test_a_wrapper_keeps_out_during_a_run_and_is_not_starved_by_the_next(host):

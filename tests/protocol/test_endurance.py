@@ -91,6 +91,7 @@ def test_survivors_are_named_in_bounded_time_and_keep_the_card_out_of_use(tmp_pa
         assert alive(pid)
         refused = host.devrun("--", *host.stand_in("work"))
         assert (refused.returncode, f"pid {pid}" in refused.stderr, host.story()) == (125, True, [])
+        assert " -c " not in host.mark_file().read_text()
     finally:
         tree.send([survivor], signal.SIGKILL)
     assert_all_is_well(host)
@@ -98,9 +99,9 @@ def test_survivors_are_named_in_bounded_time_and_keep_the_card_out_of_use(tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("board", ["n150", "n300"])
+@pytest.mark.parametrize("board", ["n150", "n300", "p300c"])
 def test_fifty_contending_runs_with_hangs_never_overlap(tmp_path, board):
-    host, dice = Host(tmp_path, cards=3, board=board), random.Random(0)
+    host, dice = Host(tmp_path, cards=4, board=board), random.Random(0)
     kinds = dice.choices(["work", "hang", "break-and-crash"], weights=[7, 2, 1], k=50)
     choices = [[], *(["--device", device] for device in ("0", "1", "2", "any", "any", "0,2", "2,1"))]
     with contextlib.ExitStack() as stack:
