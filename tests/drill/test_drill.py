@@ -48,7 +48,8 @@ def test_on_a_card_it_resets_that_card_alone_and_the_default_health_check_clears
     launch = sim.prepare(Site(tmp_path / "sim", tmp_path, {}, None, print))
     variables = {**launch.defaults, **{name: value for name, value in launch.required.items() if value is not None}}
     command = ["env", *(f"{name}={value}" for name, value in variables.items()), launch.python]
-    python = python_that(tmp_path, f'exec {shlex.join(command)} "$@"')
+    # It does not answer the question for its version: on a card, the simulator's old ttnn would be refused.
+    python = python_that(tmp_path, f'[ "$1" = -c ] || exec {shlex.join(command)} "$@"')
     host = Host(tmp_path, cards=2)
     options = ["--yes", "--device", "1", "--stall", "2", "--python", python]
     result = host.devrun("drill", "lost_semaphore", *options, env={"DEVRUN_HEALTH_CMD": ""})
