@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from benchmarks.planted_faults import run
 
 from devrun.probe import Baseline, Check, Input, Trial, artifacts, compare, integers, read, timing
 from devrun.probe.device import Device
 from devrun.probe.error_map import error_map
-from devrun.probe.target import Target
+from devrun.probe.runtime import Runtime
+from support.planted_faults import run
 
 import ttnn
 
@@ -313,7 +313,7 @@ def test_on_a_card_a_timed_trace_has_ten_calls_or_enough_to_measure(monkeypatch,
     real_trace = Device.trace
     monkeypatch.setattr(Device, "trace", trace)
     monkeypatch.setattr(Device, "_replay", lambda *_: traces[-1] * call_s)
-    with Device.opened(Target.CARD, {}) as device:
+    with Device.opened(Runtime.CARD, {}) as device:
         x = ttnn.zeros((32, 32), device=device.handle)
         samples = timing.by_trace(device, lambda x: made.append(1) or copy(x), [x], warmup=5)
     assert (traces[-1], len(made)) == (calls, 5 + sum(traces))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from devrun.probe import compare, pieces
+from devrun.probe import chunks, compare
 from devrun.probe.comparison import count_unequal
 
 NAN, INF = math.nan, math.inf
@@ -160,14 +160,14 @@ def test_no_full_size_temporary(scale):
 
 @settings(max_examples=150)
 @given(st.data(), arrays.array_shapes(min_dims=0, max_dims=3, max_side=40), st.sampled_from([0, 0.25]), st.booleans())
-def test_agrees_with_numpy_however_the_pieces_fall(data, shape, rtol, atol_is_array):
+def test_agrees_with_numpy_however_the_chunks_fall(data, shape, rtol, atol_is_array):
     elements = st.sampled_from([0, 1, 1.25, -3, 2.0**100, NAN, INF, -INF])
     actual, expected = (data.draw(arrays.arrays(np.float64, shape, elements=elements)) for _ in range(2))
     atol = data.draw(arrays.arrays(np.float64, shape[-1:] * atol_is_array, elements=st.sampled_from([0, 1])))
     wrong = ~np.isclose(actual, expected, rtol, atol, equal_nan=True)
     whole = compare(actual, expected, rtol=rtol, atol=atol)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "_PIECE", 101)
+        patch.setattr(chunks, "_CHUNK", 101)
         cut = compare(np.array(actual, order="F"), expected, rtol=rtol, atol=atol)
     assert whole.wrong == cut.wrong == wrong.sum()
     assert whole.ok == (not wrong.any() and not np.isnan(expected).all())

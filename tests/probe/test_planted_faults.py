@@ -3,10 +3,9 @@
 import runpy
 
 import pytest
-from benchmarks import fault_matrix
-from benchmarks.planted_faults import FAULTS, RACE_LOOP, probe
 
-from support import ROOT
+from support import ROOT, fault_matrix
+from support.planted_faults import FAULTS, RACE_LOOP, probe
 
 
 @pytest.mark.parametrize("name", FAULTS)

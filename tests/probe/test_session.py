@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from devrun.probe import Baseline, Input, Probe, Trial, cases
 from devrun.probe.device import Device
 from devrun.probe.output import Output
-from devrun.probe.target import Target
+from devrun.probe.runtime import Runtime
 from devrun.probe.waits import Waits
 from devrun.wire import events
 from support import PATIENCE_S, devrun, last_record, last_rows
@@ -228,17 +228,17 @@ def test_a_device_that_does_not_open_or_close_fails_the_probe(run_probe, monkeyp
 def test_the_target_is_read_from_ttnn_and_its_variables(monkeypatch, variables, target):
     for name in variables:
         monkeypatch.setenv(name, "somewhere")
-    assert Target.current() == "emu"
+    assert Runtime.current() == "emu"
     monkeypatch.setattr(ttnn, "IS_EMULATION", False)
-    assert Target.current() == target
+    assert Runtime.current() == target
 
 
 def test_on_a_card_the_board_is_the_supervisors_name_for_it_or_else_ttnns(monkeypatch):
     cluster = SimpleNamespace(get_cluster_type=lambda: SimpleNamespace(name="P150"))
     monkeypatch.setattr(ttnn, "cluster", cluster, raising=False)
-    assert Device(None, Target.CARD).board() == "p150"
+    assert Device(None, Runtime.CARD).board() == "p150"
     monkeypatch.setenv("DEVRUN_CARD_TYPE", "p150a")
-    assert [Device(None, target).board() for target in (Target.CARD, Target.SIM)] == ["p150a", None]
+    assert [Device(None, target).board() for target in (Runtime.CARD, Runtime.SIM)] == ["p150a", None]
 
 
 def test_the_supervisor_hears_of_every_case_before_its_row_is_printed(run_probe, sent, monkeypatch):

@@ -23,13 +23,13 @@ from typing import TYPE_CHECKING, Any
 from devrun.emu.fallback import offer_emulation
 
 if TYPE_CHECKING:
+    from devrun.probe.chunks import Array as Array
     from devrun.probe.command import Probe as Probe
     from devrun.probe.comparison import Comparison as Comparison
     from devrun.probe.comparison import compare as compare
     from devrun.probe.declaration import *  # noqa: F403
     from devrun.probe.graph import Footprint as Footprint
     from devrun.probe.graph import footprint as footprint
-    from devrun.probe.pieces import Array as Array
     from devrun.probe.tensors import read as read
 
 _EXPORTS = {
@@ -37,7 +37,7 @@ _EXPORTS = {
     "comparison": ["Comparison", "compare"],
     "declaration": ["Baseline", "Case", "Check", "Input", "Outcome", "Trial", "integers", "negative", "normal"],
     "graph": ["Footprint", "footprint"],
-    "pieces": ["Array"],
+    "chunks": ["Array"],
     "tensors": ["read"],
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from devrun.probe.chunks import Array
 from devrun.probe.error_map import error_map
-from devrun.probe.pieces import Array
 from devrun.wire.events import ARTIFACTS_VARIABLE
 
 CASE_BYTES = 128 << 20
@@ -20,7 +20,7 @@ RUN_BYTES = 512 << 20
 _LONGEST_NAME = 150
 
 
-class Exhibit(NamedTuple):
+class WrongResult(NamedTuple):
     """A wrong result, and all that is needed to judge it again."""
 
     actual: Array
@@ -38,7 +38,7 @@ class ArtifactStore:
         self._folder = Path(in_run_folder) if in_run_folder else None
         self._run_folder = self._folder.parent if self._folder else None
 
-    def keep(self, case: str, exhibit: Exhibit) -> dict[str, str]:
+    def keep(self, case: str, wrong_result: WrongResult) -> dict[str, str]:
         """Returns the row's `artifacts`. A full disk costs the files, not the result."""
         name = f"{self._probe}.{case}"
         if len(name) > _LONGEST_NAME:
@@ -48,24 +48,26 @@ class ArtifactStore:
             self._folder = self._folder or Path(tempfile.mkdtemp(prefix="devrun-"))
             self._folder.mkdir(parents=True, exist_ok=True)
             picture, archive = self._folder / f"{name}.png", self._folder / f"{name}.npz"
-            picture.write_bytes(error_map(exhibit.actual, exhibit.expected, exhibit.atol, exhibit.rtol))
+            picture.write_bytes(
+                error_map(wrong_result.actual, wrong_result.expected, wrong_result.atol, wrong_result.rtol)
+            )
             kept["error_map"] = picture
-            if arrays := self._within_limits(exhibit):
-                np.savez(archive, **arrays, rtol=exhibit.rtol)
+            if arrays := self._within_limits(wrong_result):
+                np.savez(archive, **arrays, rtol=wrong_result.rtol)
                 kept["tensors"] = archive
         except OSError as error:
             print(f"{self._probe}: cannot keep the tensors of {case}: {error}", file=sys.stderr)
         return {k: str(path.relative_to(self._run_folder) if self._run_folder else path) for k, path in kept.items()}
 
-    def _within_limits(self, exhibit: Exhibit) -> dict[str, Any]:
+    def _within_limits(self, wrong_result: WrongResult) -> dict[str, Any]:
         """The most useful first; an array that does not fit is left out whole."""
-        inputs = {f"input{position}": values for position, values in enumerate(exhibit.inputs)}
+        inputs = {f"input{position}": values for position, values in enumerate(wrong_result.inputs)}
         room, fitting = min(CASE_BYTES, self._room), {}
         for name, array in {
-            "actual": exhibit.actual,
-            "expected": exhibit.expected,
+            "actual": wrong_result.actual,
+            "expected": wrong_result.expected,
             **inputs,
-            "atol": exhibit.atol,
+            "atol": wrong_result.atol,
         }.items():
             if array.nbytes <= room:
                 fitting[name] = array

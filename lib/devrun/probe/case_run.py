@@ -10,85 +10,87 @@ import numpy as np
 
 from devrun.probe import timing
 from devrun.probe.artifacts import ArtifactStore
-from devrun.probe.checks import CHECKS, VALUE_CHECKS, Examination
+from devrun.probe.checks import CHECKS, VALUE_CHECKS, CommonChecks
+from devrun.probe.chunks import Array
 from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Baseline, Outcome, Trial
 from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
 from devrun.probe.inputs import Expectation, draw, error_metrics
-from devrun.probe.pieces import Array
 from devrun.probe.scorecard import Scorecard
 
 
 class CaseRun:
-    def __init__(self, device: Device, name: str, trial: Trial, card: Scorecard, options: argparse.Namespace) -> None:
-        self._device, self._name, self._trial, self._card, self._options = device, name, trial, card, options
-        self._lacks = device.target.lacks
+    def __init__(
+        self, device: Device, name: str, trial: Trial, scorecard: Scorecard, options: argparse.Namespace
+    ) -> None:
+        self._device, self._name, self._trial, self._scorecard, self._options = device, name, trial, scorecard, options
+        self._lacks = device.runtime.lacks
         self._timed = not (options.small or options.no_time)
         self._declare()
-        card.start("inputs")
+        scorecard.start("inputs")
         self._inputs = draw(device, trial.inputs, options.seed, name, second=False)
         self._second = self._inputs
         if not self._lacks("values"):
             self._second = draw(device, trial.inputs, options.seed, name, second=True)
 
     def run(self, store: ArtifactStore) -> None:
-        examination = Examination(self._device, self._trial, self._card, self._inputs, self._second)
+        checks = CommonChecks(self._device, self._trial, self._scorecard, self._inputs, self._second)
         try:
-            self._examine(examination)
+            self._run_checks(checks)
         finally:
-            if examination.exhibit:
-                self._card.artifacts.update(store.keep(self._name, examination.exhibit))
+            if checks.wrong_result:
+                self._scorecard.artifacts.update(store.keep(self._name, checks.wrong_result))
 
     def _declare(self) -> None:
         """Every check starts as skipped and every metric as null, so a case that stops early claims nothing."""
-        trial, metrics = self._trial, self._card.metrics
+        trial, metrics = self._trial, self._scorecard.metrics
         equalities = [f"{name}_equal" for name, baseline in trial.baselines.items() if baseline.must_equal]
         if "kernel" in trial.baselines or {*CHECKS, *equalities} & {*trial.checks} or {*CHECKS} & {*equalities}:
             raise ValueError(f"a check or baseline takes a name that the harness uses: kernel, {', '.join(CHECKS)}")
-        self._card.skip([*CHECKS, *equalities, *trial.checks], "the case stopped before this check")
+        self._scorecard.skip([*CHECKS, *equalities, *trial.checks], "the case stopped before this check")
         if reason := self._lacks("trace"):
-            self._card.skip(["trace_equal"], reason)
+            self._scorecard.skip(["trace_equal"], reason)
         if reason := self._lacks("values"):
-            self._card.skip([*VALUE_CHECKS, *equalities], reason)
+            self._scorecard.skip([*VALUE_CHECKS, *equalities], reason)
         metrics.update(trial.metrics, n=metrics.get("n"), neq_host_model=None)
         kinds = ["max_err", "mean_err", *["ms"] * self._timed, *Footprint._fields * (not self._lacks("footprint"))]
         metrics.update({f"{kind}_{path}": None for kind in kinds for path in ("kernel", *trial.baselines)})
 
-    def _examine(self, examination: Examination) -> None:
-        expected = examination.first_call()
+    def _run_checks(self, checks: CommonChecks) -> None:
+        expected = checks.first_call()
         if expected is None:
             return
-        examination.warm_calls(self._options.loop)
+        checks.warm_calls(self._options.loop)
         if not all(tensor.is_allocated() for tensor in self._inputs.device):
             return
         self._count("kernel", self._trial.kernel, self._inputs.device)
         ran = {
             name: baseline
             for name, baseline in self._trial.baselines.items()
-            if self._run_baseline(name, baseline, expected, examination.results)
+            if self._run_baseline(name, baseline, expected, checks.results)
         }
         del expected  # with its bound, the largest thing in memory; the second set's comes next
         if not self._lacks("values"):
-            examination.second_input()
-        self._own_checks(Outcome(self._inputs.device, examination.outputs, self._inputs.values, self._card.metrics))
+            checks.second_input()
+        self._own_checks(Outcome(self._inputs.device, checks.outputs, self._inputs.values, self._scorecard.metrics))
         if not self._lacks("trace"):
-            examination.trace(self._options.loop)
+            checks.trace(self._options.loop)
         if self._timed:
             self._time(ran)
 
     def _count(self, path: str, function: Callable[..., Any], inputs: list[Any]) -> None:
         if not self._lacks("footprint"):
-            self._card.start(f"footprint of {path}")
+            self._scorecard.start(f"footprint of {path}")
             counted = footprint(self._device.handle, function, *inputs)
-            self._card.metrics.update({f"{kind}_{path}": count for kind, count in counted._asdict().items()})
+            self._scorecard.metrics.update({f"{kind}_{path}": count for kind, count in counted._asdict().items()})
 
     def _run_baseline(self, name: str, baseline: Baseline, expected: Expectation, results: list[Array]) -> bool:
         """Returns whether it ran. A baseline that cannot is no fault of the kernel's: it may be why there is one."""
         inputs = self._inputs.host if baseline.host else self._inputs.device
         reason = self._lacks(*baseline.needs)
         if not reason:
-            self._card.start(f"baseline {name}")
+            self._scorecard.start(f"baseline {name}")
             try:
                 outputs = (
                     as_tensors(baseline.run(*inputs)) if baseline.host else self._device.call(baseline.run, inputs)
@@ -97,15 +99,17 @@ class CaseRun:
                 reason = f"it raised {describe(error)}"
             self._device.synchronize()  # raises in turn if the device is what failed
         if reason:
-            self._card.skip([f"{name}_equal" if baseline.must_equal else f"baseline_{name}"], reason)
+            self._scorecard.skip([f"{name}_equal" if baseline.must_equal else f"baseline_{name}"], reason)
             return False
         if problem := expected.shape_problem([output.shape for output in outputs]):
             raise ValueError(f"the baseline {name} does not do the kernel's job: {problem}")
         if not self._lacks("values"):
             theirs = read_all(outputs)
-            self._card.metrics.update(error_metrics(name, expected.compare(theirs)))
+            self._scorecard.metrics.update(error_metrics(name, expected.compare(theirs)))
             for comparison in map(compare, results, theirs) if baseline.must_equal else ():
-                self._card.judge(f"{name}_equal", None if comparison else f"the kernel differs from it: {comparison}")
+                self._scorecard.judge(
+                    f"{name}_equal", None if comparison else f"the kernel differs from it: {comparison}"
+                )
             self._inputs.fill(self._device, self._inputs)  # the baseline is not held to leaving them alone
         outputs.clear()
         self._count(name, baseline.run, inputs)
@@ -114,37 +118,39 @@ class CaseRun:
     def _own_checks(self, outcome: Outcome) -> None:
         for name, check in self._trial.checks.items():
             if reason := self._lacks(*check.needs):
-                self._card.skip([name], reason)
+                self._scorecard.skip([name], reason)
                 continue
-            self._card.start(f"check {name}")
+            self._scorecard.start(f"check {name}")
             answer = check.run(outcome)
             self._device.synchronize()
-            self._card.judge(name, _problem(answer))
+            self._scorecard.judge(name, _problem(answer))
         for name, value in outcome.row.items():
             if name.endswith("_equal") and isinstance(value, (bool, np.bool_)) and not value:
-                self._card.judge(name, "the probe set it to false")  # as the gate would read it
+                self._scorecard.judge(name, "the probe set it to false")  # as the gate would read it
 
     def _time(self, baselines: dict[str, Baseline]) -> None:
-        if reason := self._lacks("time", "trace") or ("a wrong kernel is not timed" if self._card.failed else None):
-            self._card.skip(["time"], reason)
+        if reason := self._lacks("time", "trace") or (
+            "a wrong kernel is not timed" if self._scorecard.failed else None
+        ):
+            self._scorecard.skip(["time"], reason)
             return
-        self._card.start("timing kernel")
+        self._scorecard.start("timing kernel")
         self._record(
             "kernel", timing.by_trace(self._device, self._trial.kernel, self._inputs.device, self._trial.warmup)
         )
         for name, baseline in baselines.items():
-            self._card.start(f"timing {name}")
+            self._scorecard.start(f"timing {name}")
             if baseline.host:
                 self._record(name, timing.by_wall_clock(self._device, baseline.run, self._inputs.host))
                 continue
             try:
                 self._record(name, timing.by_trace(self._device, baseline.run, self._inputs.device, self._trial.warmup))
             except NotTraceable as error:
-                self._card.skip([f"time_{name}"], f"it cannot be captured in a trace: {error}")
+                self._scorecard.skip([f"time_{name}"], f"it cannot be captured in a trace: {error}")
 
     def _record(self, path: str, samples: list[float]) -> None:
-        self._card.metrics[f"ms_{path}"] = min(samples)
-        self._card.samples[f"ms_{path}"] = samples
+        self._scorecard.metrics[f"ms_{path}"] = min(samples)
+        self._scorecard.samples[f"ms_{path}"] = samples
 
 
 def _problem(answer: Any) -> str | None:

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from devrun.probe import tensors
-from devrun.probe.artifacts import Exhibit
+from devrun.probe.artifacts import WrongResult
+from devrun.probe.chunks import Array, same_bits
 from devrun.probe.comparison import Comparison, compare, count_unequal
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
-from devrun.probe.pieces import Array, same_bits
 from devrun.probe.poison import Poison, which_output
 from devrun.probe.scorecard import Scorecard
 
@@ -30,13 +30,13 @@ VALUE_CHECKS = tuple(check for check in CHECKS if check not in ("shape", "no_lea
 _TOO_WIDE = "the bound is wider than the values themselves: zeros would be within it"
 
 
-class Examination:
+class CommonChecks:
     """Runs the checks of one case, in the order of its public methods."""
 
-    def __init__(self, device: Device, trial: Trial, card: Scorecard, first: InputSet, second: InputSet) -> None:
-        self._device, self._trial, self._card = device, trial, card
+    def __init__(self, device: Device, trial: Trial, scorecard: Scorecard, first: InputSet, second: InputSet) -> None:
+        self._device, self._trial, self._scorecard = device, trial, scorecard
         self._first, self._second = first, second
-        self._has_values = not device.target.lacks("values")
+        self._has_values = not device.runtime.lacks("values")
         self._poison = Poison(device, trial, (first, second))
         self._poisoned: list[tuple[Any, int]] = []
         self._second_results: list[Array] = []
@@ -44,45 +44,45 @@ class Examination:
         """Those of the first call."""
         self.results: list[Array] = []
         """Their values, if the target computes any."""
-        self.exhibit: Exhibit | None = None
+        self.wrong_result: WrongResult | None = None
         """The first result that was wrong."""
 
     def first_call(self) -> Expectation | None:
         """Returns what was expected, or None if the shape is wrong, so that nothing else can be judged."""
-        self._card.start("first call")
+        self._scorecard.start("first call")
         self.outputs = self._device.call(self._trial.kernel, self._first.device)
         if not all(tensors.is_on_device(output) for output in self.outputs):
             raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
         shapes = [tuple(output.shape) for output in self.outputs]
         size = sum(map(math.prod, shapes))
-        if self._card.metrics["n"] is None:  # else it is a parameter, as of a matmul
-            self._card.metrics["n"] = size
+        if self._scorecard.metrics["n"] is None:  # else it is a parameter, as of a matmul
+            self._scorecard.metrics["n"] = size
         if self._has_values:
             self.results = read_all(self.outputs)
 
-        self._card.start(MODEL_STEP)
+        self._scorecard.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._first.values)
         problem = expected.shape_problem(shapes) or (None if size else "the output has no elements")
-        self._card.judge("shape", problem)
+        self._scorecard.judge("shape", problem)
         if problem:
             return None
         if self._has_values:
             comparisons = expected.compare(self.results)
             self._judge_values("bound", comparisons, self.results, expected, self._first)
-            self._card.metrics.update(error_metrics("kernel", comparisons))
-            self._card.metrics["neq_host_model"] = self._unequal_to_host_model(expected)
+            self._scorecard.metrics.update(error_metrics("kernel", comparisons))
+            self._scorecard.metrics["neq_host_model"] = self._unequal_to_host_model(expected)
         return expected
 
     def warm_calls(self, loop: int) -> None:
         """The same inputs `loop` times over, then the second set."""
         if not self._inputs_are_allocated():
             return
-        self._card.start("repeated call")
+        self._scorecard.start("repeated call")
         self._repeat_call(2)
         before = self._device.allocated_bytes()
         for number in range(3, loop + 2):
             self._repeat_call(number)
-        self._card.start("second input")
+        self._scorecard.start("second input")
         self._second_results = self._call_on_poison(self._second, poison=False)
         self._judge_leak(before, calls=loop)
         if self._poisoned == tensors.addresses(self.outputs):
@@ -93,24 +93,26 @@ class Examination:
 
     def second_input(self) -> None:
         """Judge the result that the last warm call gave."""
-        self._card.start(MODEL_STEP)
+        self._scorecard.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._second.values)
         comparisons = expected.compare(self._second_results)
         if all(comparisons) and all(map(same_bits, self._second_results, self.results)):
-            self._card.skip(["second_input"], "both sets of inputs have the same result, so a stale one would not show")
+            self._scorecard.skip(
+                ["second_input"], "both sets of inputs have the same result, so a stale one would not show"
+            )
         else:
             cause = "" if all(comparisons) else self._second_cause()
             self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
         # One set may cancel to less than a worst-case bound. If both do, no value of this case has been judged.
-        if self._card.skipped("bound") and self._card.skipped("second_input"):
-            self._card.judge("bound", f"{_TOO_WIDE}; tighten it, or give inputs whose results are larger")
+        if self._scorecard.skipped("bound") and self._scorecard.skipped("second_input"):
+            self._scorecard.judge("bound", f"{_TOO_WIDE}; tighten it, or give inputs whose results are larger")
 
     def trace(self, loop: int) -> None:
         """Captured on the tensors of the last call, as a model does, so an op that remembers that call is found out.
 
         Leaves the first set's values in them.
         """
-        self._card.start("trace")
+        self._scorecard.start("trace")
         calls: list[Tensors] = []
         try:
             with self._device.trace(
@@ -121,7 +123,7 @@ class Examination:
                 self._second.fill(self._device, self._first)
                 self._judge_replay(replay, calls, "the replay with new input", new_input=True)
         except NotTraceable as error:
-            self._card.judge("trace_equal", f"the kernel cannot be captured in a trace: {error}")
+            self._scorecard.judge("trace_equal", f"the kernel cannot be captured in a trace: {error}")
 
     def _unequal_to_host_model(self, expected: Expectation) -> int:
         if self._trial.host_model:
@@ -136,7 +138,7 @@ class Examination:
         results = self._call_on_poison(self._first, poison=True)
         if self._has_values:
             difference = self._difference(results, self.results, self._first)
-            self._card.judge(
+            self._scorecard.judge(
                 "eager_equal",
                 difference and f"call {number} differs from call 1 on the same input, as in a race\n{difference}",
             )
@@ -150,29 +152,29 @@ class Examination:
             return []
         results = read_all(outputs)
         if self._poisoned == tensors.addresses(outputs):
-            self._card.judge("all_written", self._poison.remains(outputs, results, inputs))
+            self._scorecard.judge("all_written", self._poison.remains(outputs, results, inputs))
         elif self._poisoned:
-            self._card.skip(["all_written"], "the next call's output did not get the poisoned address")
+            self._scorecard.skip(["all_written"], "the next call's output did not get the poisoned address")
         if poison and self._poison.apply(outputs):
             self._poisoned = tensors.addresses(outputs)
         elif poison:
-            self._card.skip(["all_written"], "the output is a view of an input")
+            self._scorecard.skip(["all_written"], "the output is a view of an input")
         return results
 
     def _judge_leak(self, before: dict[str, int], calls: int) -> None:
         growth = {kind: now - before[kind] for kind, now in self._device.allocated_bytes().items()}
         leaks = " and ".join(f"{size} bytes of {kind}" for kind, size in growth.items() if size > 0)
         problem = f"{leaks} stayed allocated after {calls} warm call{'s' * (calls > 1)}: the kernel leaks a tensor"
-        self._card.judge("no_leak", problem if leaks else None)
+        self._scorecard.judge("no_leak", problem if leaks else None)
 
     def _inputs_are_allocated(self) -> bool:
         freed = [position for position, tensor in enumerate(self._first.device) if not tensor.is_allocated()]
         if freed:
-            self._card.judge("inputs_unchanged", f"the kernel freed input {freed[0]}")
+            self._scorecard.judge("inputs_unchanged", f"the kernel freed input {freed[0]}")
         return not freed
 
     def _judge_inputs(self) -> None:
-        self._card.judge("inputs_unchanged", None)
+        self._scorecard.judge("inputs_unchanged", None)
         for inputs in (self._first, self._second):
             for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
                 now = tensors.fetch(tensor)
@@ -181,11 +183,11 @@ class Examination:
                     cause = "the kernel wrote to input {}"
                     if count_unequal(tensors.fetch(tensor), values):
                         cause = "input {} does not survive the trip to the device and back, even with no kernel"
-                    self._card.judge("inputs_unchanged", f"{cause.format(position)}: {compare(now, values)}")
+                    self._scorecard.judge("inputs_unchanged", f"{cause.format(position)}: {compare(now, values)}")
 
     def _second_cause(self) -> str:
         """Try the model on the first set's values, for every input and then for each in turn."""
-        if self._card.failed:
+        if self._scorecard.failed:
             return ""
         cure = "a cached program has probably kept the buffer's address"
         if all(map(same_bits, self._second_results, self.results)):
@@ -211,7 +213,7 @@ class Examination:
                 problem = f"the replay did not write its output: {unwritten}"
             elif problem and new_input and all(map(same_bits, results, self._second_results)):
                 problem = "the result is that of the old input: the trace has baked its input in"
-            self._card.judge("trace_equal", problem and f"call {number} of {name} differs from eager: {problem}")
+            self._scorecard.judge("trace_equal", problem and f"call {number} of {name} differs from eager: {problem}")
 
     def _judge_values(
         self,
@@ -223,13 +225,13 @@ class Examination:
         preface: str = "",
     ) -> None:
         if expected.would_pass_zeros():
-            self._card.skip([check], _TOO_WIDE)
+            self._scorecard.skip([check], _TOO_WIDE)
         else:
-            self._card.judge(check, None)
+            self._scorecard.judge(check, None)
         for position, comparison in enumerate(comparisons):
             if not comparison:
-                self._card.judge(check, f"{preface}{which_output(position, results)}{comparison}")
-                self.exhibit = self.exhibit or Exhibit(
+                self._scorecard.judge(check, f"{preface}{which_output(position, results)}{comparison}")
+                self.wrong_result = self.wrong_result or WrongResult(
                     results[position],
                     expected.values[position],
                     expected.bounds[position],
@@ -240,7 +242,7 @@ class Examination:
     def _difference(self, results: Sequence[Array], earlier: Sequence[Array], inputs: InputSet) -> str | None:
         for position, (got, wanted) in enumerate(zip(results, earlier, strict=True)):
             if not same_bits(got, wanted):
-                self.exhibit = self.exhibit or Exhibit(got, wanted, np.zeros(()), 0, inputs.values)
+                self.wrong_result = self.wrong_result or WrongResult(got, wanted, np.zeros(()), 0, inputs.values)
                 comparison = compare(got, wanted)
                 words = "the sign of a zero, or the bits of a NaN" if comparison else comparison
                 return f"{which_output(position, results)}{words}"

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from devrun.probe.chunks import Array, Chunk, Operand, as_array, chunks
 from devrun.probe.diagnosis import Diagnosis
-from devrun.probe.pieces import Array, Operand, Piece, as_array, pieces
 
 
 @dataclass(frozen=True)
@@ -56,24 +56,24 @@ def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Co
     diagnosis: Diagnosis | None = None
     largest, total, both_nan = 0.0, 0.0, 0
     with np.errstate(all="ignore"):
-        for piece in pieces(got, wanted, allowed):
-            piece_total = float(np.einsum("i->", piece.error))  # three times as fast as sum
-            if not math.isfinite(piece_total):
-                both_nan += match_non_finite(piece)
-                piece_total = float(piece.error.sum())
-            total += piece_total
-            distance = np.abs(piece.error, out=piece.error)
-            piece_largest = float(distance.max())
-            largest = max(largest, piece_largest)
-            if piece_largest == 0 or (not allowed.ndim and piece_largest <= allowed and piece_largest < math.inf):
+        for chunk in chunks(got, wanted, allowed):
+            chunk_total = float(np.einsum("i->", chunk.error))  # three times as fast as sum
+            if not math.isfinite(chunk_total):
+                both_nan += match_non_finite(chunk)
+                chunk_total = float(chunk.error.sum())
+            total += chunk_total
+            distance = np.abs(chunk.error, out=chunk.error)
+            chunk_largest = float(distance.max())
+            largest = max(largest, chunk_largest)
+            if chunk_largest == 0 or (not allowed.ndim and chunk_largest <= allowed and chunk_largest < math.inf):
                 continue
-            bound = bound_of(piece, rtol)
+            bound = bound_of(chunk, rtol)
             outside = distance > bound
-            if piece_largest == math.inf:
+            if chunk_largest == math.inf:
                 outside |= np.isinf(distance)
             if outside.any():
                 diagnosis = diagnosis or Diagnosis(got, wanted)
-                diagnosis.add(piece, outside, bound)
+                diagnosis.add(chunk, outside, bound)
         if diagnosis:
             return Comparison(False, diagnosis.text(), size, diagnosis.count, largest, total / size, diagnosis.where())
     if both_nan == size:
@@ -86,27 +86,27 @@ def count_unequal(actual: Any, expected: Any) -> int:
     """How many elements of two arrays of one shape differ, without the cost of saying where."""
     with np.errstate(all="ignore"):
         unequal = 0
-        for piece in pieces(Operand.of(actual), Operand.of(expected), np.zeros(())):
-            if not np.isfinite(piece.error.max()):
-                match_non_finite(piece)
-            unequal += int(np.count_nonzero(piece.error != 0))
+        for chunk in chunks(Operand.of(actual), Operand.of(expected), np.zeros(())):
+            if not np.isfinite(chunk.error.max()):
+                match_non_finite(chunk)
+            unequal += int(np.count_nonzero(chunk.error != 0))
     return unequal
 
 
-def bound_of(piece: Piece, rtol: float) -> Array:
+def bound_of(chunk: Chunk, rtol: float) -> Array:
     if not rtol:
-        return piece.atol
-    bound = np.abs(piece.expected, dtype=np.float64)
+        return chunk.atol
+    bound = np.abs(chunk.expected, dtype=np.float64)
     bound *= rtol
-    bound += piece.atol
+    bound += chunk.atol
     return bound
 
 
-def match_non_finite(piece: Piece) -> int:
+def match_non_finite(chunk: Chunk) -> int:
     """Leave no NaN in the error: 0 where both sides hold the same, else infinity. Returns the NaNs that matched."""
-    both_nan = np.isnan(piece.actual) & np.isnan(piece.expected)
-    piece.error[both_nan | (np.isinf(piece.actual) & (piece.actual == piece.expected))] = 0
-    piece.error[np.isnan(piece.error)] = np.inf
+    both_nan = np.isnan(chunk.actual) & np.isnan(chunk.expected)
+    chunk.error[both_nan | (np.isinf(chunk.actual) & (chunk.actual == chunk.expected))] = 0
+    chunk.error[np.isnan(chunk.error)] = np.inf
     return int(np.count_nonzero(both_nan))
 
 

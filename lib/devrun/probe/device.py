@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from devrun.probe import tensors
-from devrun.probe.target import Target
+from devrun.probe.runtime import Runtime
 from devrun.probe.waits import WAITS
 from devrun.wire import events
 
@@ -28,14 +28,14 @@ class NotTraceable(Exception):
 
 
 class Device:
-    def __init__(self, handle: Any, target: Target) -> None:
+    def __init__(self, handle: Any, runtime: Runtime) -> None:
         self.handle = handle
-        self.target = target
+        self.runtime = runtime
 
     @classmethod
     @contextlib.contextmanager
-    def opened(cls, target: Target, options: Mapping[str, Any]) -> Iterator[Device]:
-        defaults = {"device_id": 0, **({} if target.lacks("trace") else {"trace_region_size": _TRACE_REGION_BYTES})}
+    def opened(cls, runtime: Runtime, options: Mapping[str, Any]) -> Iterator[Device]:
+        defaults = {"device_id": 0, **({} if runtime.lacks("trace") else {"trace_region_size": _TRACE_REGION_BYTES})}
         WAITS.queued = _OPENING_OPERATIONS
         with WAITS.on("opening the device"):
             handle = ttnn.open_device(**{**defaults, **options})
@@ -44,8 +44,8 @@ class Device:
         try:
             handle.enable_program_cache()
             # Only fast dispatch has a queue; the same targets have traces.
-            with WAITS.on_each_operation(ttnn, queues=not target.lacks("trace")):
-                yield cls(handle, target)
+            with WAITS.on_each_operation(ttnn, queues=not runtime.lacks("trace")):
+                yield cls(handle, runtime)
         finally:
             gc.unfreeze()
             WAITS.queued += 1
@@ -53,11 +53,11 @@ class Device:
                 ttnn.close_device(handle)
 
     def board(self) -> str | None:
-        if self.target is not Target.CARD:
+        if self.runtime is not Runtime.CARD:
             return None
         if named := os.environ.get(events.BOARD_VARIABLE):
             return named  # the supervisor's name, which the row of a case that hangs will carry too
-        kind = self.handle.arch() if self.target.lacks("cluster.get_cluster_type") else ttnn.cluster.get_cluster_type()
+        kind = self.handle.arch() if self.runtime.lacks("cluster.get_cluster_type") else ttnn.cluster.get_cluster_type()
         return kind.name.lower()
 
     def call(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Tensors:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from devrun.probe.pieces import TILE, Array, Operand, Piece
+from devrun.probe.chunks import TILE, Array, Chunk, Operand
 
-_SAMPLES_PER_PIECE = 64
+_SAMPLES_PER_CHUNK = 64
 _LISTED = 6
 _FEWEST_FOR_A_PATTERN = 8
 _FEWEST_FOR_STATISTICS = 32
@@ -24,7 +24,7 @@ class _Worst(NamedTuple):
 
 
 class Diagnosis:
-    """Gathers the wrong elements piece by piece. The arrays are seen as planes of rows and columns, cut into tiles."""
+    """Gathers the wrong elements chunk by chunk. The arrays are seen as planes of rows and columns, cut into tiles."""
 
     def __init__(self, actual: Operand, expected: Operand) -> None:
         self._actual, self._expected = actual, expected
@@ -38,29 +38,29 @@ class Diagnosis:
         self._zeros = self._nans = self._infinities = 0
         self.count = 0
 
-    def add(self, piece: Piece, wrong: Array, bound: Array) -> None:
-        """`piece.error` holds absolute errors by now."""
+    def add(self, chunk: Chunk, wrong: Array, bound: Array) -> None:
+        """`chunk.error` holds absolute errors by now."""
         places = np.flatnonzero(wrong)
         self.count += places.size
-        self._zeros += int(np.count_nonzero(wrong & (piece.actual == 0)))
-        self._locate(piece.start, wrong)
+        self._zeros += int(np.count_nonzero(wrong & (chunk.actual == 0)))
+        self._locate(chunk.start, wrong)
 
         bound = np.broadcast_to(bound, wrong.shape)
-        excess = piece.error - bound
+        excess = chunk.error - bound
         at = int(excess.argmax())
         if not np.isfinite(excess[at]):
-            excess = np.where(np.isinf(piece.error), np.inf, np.where(wrong, excess, -1))
+            excess = np.where(np.isinf(chunk.error), np.inf, np.where(wrong, excess, -1))
             at = int(excess.argmax())
-            self._nans += int(np.count_nonzero(wrong & np.isnan(piece.actual)))
-            self._infinities += int(np.count_nonzero(wrong & np.isinf(piece.actual)))
+            self._nans += int(np.count_nonzero(wrong & np.isnan(chunk.actual)))
+            self._infinities += int(np.count_nonzero(wrong & np.isinf(chunk.actual)))
         if excess[at] > self._worst.excess:
-            got, wanted = piece.actual[at].item(), piece.expected[at].item()
-            self._worst = _Worst(excess[at], piece.start + at, got, wanted, float(bound[at]))
-        some = places[:: -(-places.size // _SAMPLES_PER_PIECE) | 1]  # an odd step visits every column
-        self._samples.append(np.array([piece.actual[some], piece.expected[some], bound[some]], np.float64))
+            got, wanted = chunk.actual[at].item(), chunk.expected[at].item()
+            self._worst = _Worst(excess[at], chunk.start + at, got, wanted, float(bound[at]))
+        some = places[:: -(-places.size // _SAMPLES_PER_CHUNK) | 1]  # an odd step visits every column
+        self._samples.append(np.array([chunk.actual[some], chunk.expected[some], bound[some]], np.float64))
 
     def _locate(self, start: int, wrong: Array) -> None:
-        """A piece is at most three rectangles: the end of one row, whole rows, and the start of another."""
+        """A chunk is at most three rectangles: the end of one row, whole rows, and the start of another."""
         while wrong.size:
             line, column = divmod(start, self._width)
             width = min(self._width - column, wrong.size)

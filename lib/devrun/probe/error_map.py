@@ -8,8 +8,8 @@ import zlib
 
 import numpy as np
 
+from devrun.probe.chunks import TILE, Array, Operand, chunks
 from devrun.probe.comparison import bound_of, match_non_finite
-from devrun.probe.pieces import TILE, Array, Operand, pieces
 
 # Each pixel shows the highest of its elements' levels.
 _PADDING, _EXACT, _WITHIN, _OUTSIDE, _FAR_OUTSIDE, _NON_FINITE, _GRID, _GAP = range(8)
@@ -42,10 +42,10 @@ def error_map(actual: Array, expected: Array, atol: Array, rtol: float) -> bytes
 def _levels(actual: Array, expected: Array, atol: Array, rtol: float) -> Array:
     levels = np.empty(actual.size, np.uint8)
     with np.errstate(all="ignore"):
-        for piece in pieces(Operand.of(actual), Operand.of(expected), np.broadcast_to(atol, actual.shape)):
-            match_non_finite(piece)
-            error, bound = np.abs(piece.error), bound_of(piece, rtol)
-            level = levels[piece.start : piece.start + error.size]
+        for chunk in chunks(Operand.of(actual), Operand.of(expected), np.broadcast_to(atol, actual.shape)):
+            match_non_finite(chunk)
+            error, bound = np.abs(chunk.error), bound_of(chunk, rtol)
+            level = levels[chunk.start : chunk.start + error.size]
             level[:] = _EXACT
             for passed in (error > 0, error > bound, error > _FAR * bound):
                 level += passed

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from devrun.probe import tensors
+from devrun.probe.chunks import Array, as_array
 from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Input, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
-from devrun.probe.pieces import Array, as_array
 
 import ttnn
 

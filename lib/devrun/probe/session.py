@@ -23,8 +23,8 @@ from devrun.probe.checks import MODEL_STEP
 from devrun.probe.declaration import Case, Trial
 from devrun.probe.device import Device, describe
 from devrun.probe.output import Output, send_native_output_to_stderr
+from devrun.probe.runtime import Runtime, watcher_is_on
 from devrun.probe.scorecard import Scorecard
-from devrun.probe.target import Target, watcher_is_on
 from devrun.probe.waits import WAITS
 from devrun.wire import events
 from devrun.wire.rows import Status
@@ -35,21 +35,21 @@ class Session:
         self, probe: str, setup: Callable[[Any, Case], Trial], options: argparse.Namespace, output: Output
     ) -> None:
         self._probe, self._setup, self._options, self._output = probe, setup, options, output
-        self._target = Target.current()
+        self._runtime = Runtime.current()
         self._store = ArtifactStore(probe)
         self._board: str | None = None
 
     def run(self, cases: Mapping[str, Case], device_options: Mapping[str, Any]) -> None:
-        if self._target is not Target.EMU:
+        if self._runtime is not Runtime.EMU:
             send_native_output_to_stderr()
-        events.send(events.ProbeStarted(self._probe, self._options.seed, _versions(self._target)))
+        events.send(events.ProbeStarted(self._probe, self._options.seed, _versions(self._runtime)))
         for name in cases:
             events.send(events.CasePlanned(name))
         waiting = dict(cases)
         started, waited = time.perf_counter(), WAITS.seconds
         try:
             events.send(events.StepStarted("open device"))
-            with Device.opened(self._target, device_options) as device:
+            with Device.opened(self._runtime, device_options) as device:
                 self._board = device.board()
                 try:
                     self._run_cases(device, waiting)
@@ -59,9 +59,9 @@ class Session:
             traceback.print_exc()
             self._output.trouble = f"the device failed: {describe(error)}"
         for name, case in waiting.items():
-            card = self._scorecard(name, case)
-            card.end(Status.NOT_RUN, self._output.trouble or "")
-            self._output.publish(card.row())
+            scorecard = self._new_scorecard(name, case)
+            scorecard.end(Status.NOT_RUN, self._output.trouble or "")
+            self._output.publish(scorecard.row())
         held = time.perf_counter() - started
         self._output.note(
             f"the device was open for {held:.1f} s, {held - WAITS.seconds + waited:.1f} s of it for host work"
@@ -72,47 +72,47 @@ class Session:
             case = waiting.pop(name)
             gc.collect()
             gc.freeze()  # as at opening, for what a case imported: torch.compile alone doubles the objects
-            card = self._scorecard(name, case)
+            scorecard = self._new_scorecard(name, case)
             events.send(events.CaseStarted(name, parameters(case)))
             try:
-                self._run_case(device, name, case, card)
+                self._run_case(device, name, case, scorecard)
             except (Exception, SystemExit) as error:  # a kernel's sys.exit(0) must not end the probe as a pass
                 traceback.print_exc()
-                card.end(Status.ERROR, f"in {card.step}: {describe(error)}")
-                if self._is_device_error(error, card.step):
+                scorecard.end(Status.ERROR, f"in {scorecard.step}: {describe(error)}")
+                if self._is_device_error(error, scorecard.step):
                     self._output.trouble = f"a device error in {name} stopped the probe: {describe(error)}"
-            self._output.publish(card.row())
+            self._output.publish(scorecard.row())
             if self._output.trouble:
                 return
 
-    def _run_case(self, device: Device, name: str, case: Case, card: Scorecard) -> None:
-        card.start("set-up")
+    def _run_case(self, device: Device, name: str, case: Case, scorecard: Scorecard) -> None:
+        scorecard.start("set-up")
         trial = self._setup(device.handle, case)
         if not isinstance(trial, Trial):
             raise TypeError(f"the set-up returns a Trial, not {type(trial).__name__}")
         release = trial.release or (lambda: None)
         try:
-            CaseRun(device, name, trial, card, self._options).run(self._store)
+            CaseRun(device, name, trial, scorecard, self._options).run(self._store)
         except Exception:
             with contextlib.suppress(Exception):  # the first error is the one to report
                 release()
             raise
-        card.start("release")
+        scorecard.start("release")
         release()
 
     def _is_device_error(self, error: BaseException, step: str) -> bool:
         """ttnn raises RuntimeError for a dead device and a refused call alike, so only a mock chip goes on."""
         from_ttnn = isinstance(error, RuntimeError) and not isinstance(error, NotImplementedError)
-        return from_ttnn and step != MODEL_STEP and self._target is not Target.DRY
+        return from_ttnn and step != MODEL_STEP and self._runtime is not Runtime.DRY
 
-    def _scorecard(self, name: str, case: Case) -> Scorecard:
-        identity = {"probe": self._probe, "case": name, "target": self._target.value, "board": self._board}
+    def _new_scorecard(self, name: str, case: Case) -> Scorecard:
+        identity = {"probe": self._probe, "case": name, "target": self._runtime.value, "board": self._board}
         return Scorecard({**identity, "seed": self._options.seed, "watcher": watcher_is_on()}, parameters(case))
 
 
-def _versions(target: Target) -> dict[str, str]:
+def _versions(runtime: Runtime) -> dict[str, str]:
     versions = {"python": platform.python_version(), "numpy": np.__version__, "torch": str(torch.__version__)}
-    if target is not Target.EMU:
+    if runtime is not Runtime.EMU:
         # A ttnn built from source is often on the path without being installed.
         installed = next(iter(importlib.metadata.distributions(name="ttnn")), None)
         versions["ttnn"] = installed.version if installed else getattr(sys.modules["ttnn"], "__version__", "unknown")

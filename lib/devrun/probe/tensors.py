@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from devrun.probe.pieces import Array, as_array
+from devrun.probe.chunks import Array, as_array
 from devrun.probe.waits import WAITS
 
 import ttnn

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from devrun.probe.device import Device
-from devrun.probe.target import Target
+from devrun.probe.runtime import Runtime
 
 _FEWEST_CALLS, _MOST_CALLS = 10, 200
 _SHORTEST_REPLAY_S = 0.005
@@ -22,7 +22,7 @@ def by_trace(device: Device, function: Callable[..., Any], inputs: Sequence[Any]
     for _ in range(max(1, warmup)):
         eager_s = _wall_time(lambda: device.call(function, inputs))
     calls = _FEWEST_CALLS
-    if device.target is Target.EMU:
+    if device.runtime is Runtime.EMU:
         # The emulation has no cost of dispatch to spread over many calls, and a large one takes it a second.
         calls = min(calls, math.ceil(_SHORTEST_REPLAY_S / eager_s))
     samples = _replays(device, function, inputs, calls)

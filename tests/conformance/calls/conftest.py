@@ -5,17 +5,17 @@ import pytest
 
 @pytest.fixture(scope="session")
 def target():
-    from devrun.probe.target import Target
+    from devrun.probe.runtime import Runtime
 
-    return Target.current()
+    return Runtime.current()
 
 
 def _rules_out(mark):
     if mark.name not in ("needs", "not_on"):
         return False
-    from devrun.probe.target import Target
+    from devrun.probe.runtime import Runtime
 
-    return Target.current().lacks(*mark.args) if mark.name == "needs" else Target.current() is Target(mark.args[0])
+    return Runtime.current().lacks(*mark.args) if mark.name == "needs" else Runtime.current() is Runtime(mark.args[0])
 
 
 def pytest_collection_modifyitems(config, items):

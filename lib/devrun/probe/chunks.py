@@ -1,4 +1,4 @@
-"""Walking through large arrays in pieces that stay in the processor's cache, whatever their type and strides."""
+"""Walking through large arrays in chunks that stay in the processor's cache, whatever their type and strides."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 TILE = 32
-_PIECE = 1 << 15
+_CHUNK = 1 << 15
 
 
 class Operand(NamedTuple):
@@ -52,27 +52,27 @@ def same_bits(one: Array, other: Array) -> bool:
     return one.dtype == other.dtype and np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     start: int
     """The position of its first element in the flattened array."""
     actual: Array
     expected: Array
     error: Array
-    """`actual - expected`. The next piece overwrites it."""
+    """`actual - expected`. The next chunk overwrites it."""
     atol: Array
 
 
-def pieces(actual: Operand, expected: Operand, atol: Array) -> Iterator[Piece]:
+def chunks(actual: Operand, expected: Operand, atol: Array) -> Iterator[Chunk]:
     """Runs of elements in row-major order."""
     # float64 would call 2**53 and 2**53 + 1 equal.
     wide = any(side.data.dtype.kind in "iu" and side.data.itemsize == 8 for side in (actual, expected))
-    buffer: Array = np.empty(_PIECE, np.longdouble if wide else np.float64)
+    buffer: Array = np.empty(_CHUNK, np.longdouble if wide else np.float64)
     arrays = [actual.data, expected.data, *([atol] if atol.ndim else [])]
     start = 0
-    for parts in np.nditer(arrays, ["external_loop", "buffered"], order="C", buffersize=_PIECE):
+    for parts in np.nditer(arrays, ["external_loop", "buffered"], order="C", buffersize=_CHUNK):
         got, wanted = actual.numbers(parts[0]), expected.numbers(parts[1])
         error = buffer[: got.size]
         error[...] = got
         error -= wanted
-        yield Piece(start, got, wanted, error, parts[2] if atol.ndim else atol)
+        yield Chunk(start, got, wanted, error, parts[2] if atol.ndim else atol)
         start += got.size

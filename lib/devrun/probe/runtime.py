@@ -9,14 +9,14 @@ from enum import Enum
 import ttnn
 
 
-class Target(str, Enum):
+class Runtime(str, Enum):
     CARD = "card"
     SIM = "sim"
     DRY = "dry"
     EMU = "emu"
 
     @classmethod
-    def current(cls) -> Target:
+    def current(cls) -> Runtime:
         if getattr(ttnn, "IS_EMULATION", False):
             return cls.EMU
         if os.environ.get("TT_METAL_SIMULATOR"):
@@ -30,19 +30,19 @@ class Target(str, Enum):
     def _lacks(self, need: str) -> str | None:
         match need:
             case "values":
-                reasons = [(self is Target.DRY, "dry computes no values")]
+                reasons = [(self is Runtime.DRY, "dry computes no values")]
             case "trace":
                 reasons = [
-                    (self is Target.DRY, "dry cannot capture a trace"),
-                    (self is not Target.EMU and _slow_dispatch(), "there is no trace under slow dispatch"),
+                    (self is Runtime.DRY, "dry cannot capture a trace"),
+                    (self is not Runtime.EMU and _slow_dispatch(), "there is no trace under slow dispatch"),
                 ]
             case "time":
                 reasons = [
                     (watcher_is_on(), "the watcher is on, and slows every kernel"),
-                    (self in (Target.SIM, Target.DRY), f"{self.value} says nothing about time"),
+                    (self in (Runtime.SIM, Runtime.DRY), f"{self.value} says nothing about time"),
                 ]
             case "footprint":
-                reasons = [(self is not Target.DRY, "operations and L1 are counted on dry")]
+                reasons = [(self is not Runtime.DRY, "operations and L1 are counted on dry")]
             case _:
                 reasons = [(not _in_ttnn(need.split(".")), f"the ttnn of {self.value} has no {need}")]
         return next((reason for applies, reason in reasons if applies), None)

@@ -2,7 +2,7 @@
 
 As a probe, this fails every case; with `--clean` the same ops run without their faults, and pass:
 
-    bin/devrun --target emu -- python benchmarks/planted_faults.py --loop 20
+    bin/devrun --target emu -- python tests/support/planted_faults.py --loop 20
 """
 
 from __future__ import annotations
