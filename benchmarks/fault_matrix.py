@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 from benchmarks.measure import ROOT, Line
 
-sys.path[:0] = [str(ROOT / "lib/devrun/emu/site"), str(ROOT / "tests")]  # also where a real ttnn is installed
+sys.path.insert(0, str(ROOT / "lib/devrun/emu/site"))  # also where a real ttnn is installed
+sys.path.insert(0, str(ROOT / "tests"))
 
 from support.fault_matrix import FAULTS, catches, count, table  # type: ignore[import-not-found]
 

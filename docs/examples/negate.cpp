@@ -9,12 +9,12 @@ void kernel_main() {
     volatile uint32_t* pairs = reinterpret_cast<volatile uint32_t*>(scratch);
 
     for (uint32_t tile = 0; tile < tiles; ++tile) {
-        noc_async_read(get_noc_addr(tile, source), scratch, tile_bytes);
+        noc_async_read(source.get_noc_addr(tile), scratch, tile_bytes);
         noc_async_read_barrier();
         for (uint32_t i = 0; i < tile_bytes / 4; ++i) {
             pairs[i] = pairs[i] ^ 0x80008000;
         }
-        noc_async_write(scratch, get_noc_addr(tile, result), tile_bytes);
+        noc_async_write(scratch, result.get_noc_addr(tile), tile_bytes);
         noc_async_write_barrier();
     }
 }

@@ -17,7 +17,7 @@ def ones(device, *shape, layout=ttnn.TILE_LAYOUT):
 
 
 def test_an_unknown_name_is_refused_by_name_and_points_to_sim(device):
-    for owner, name in [(ttnn, "softmax"), (device, "dram_grid_size"), (ones(device, 2, 2), "tile")]:
+    for owner, name in [(ttnn, "softmax"), (device, "dram_grid_size"), (ones(device, 2, 2), "buffer_unique_id")]:
         assert not hasattr(owner, name)
         with pytest.raises(AttributeError, match=rf"does not model ttnn\S*\.{name}.*--target sim"):
             getattr(owner, name)

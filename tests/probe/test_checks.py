@@ -1,5 +1,6 @@
 """What a probe can declare, and what its row then says."""
 
+import itertools
 import struct
 import zlib
 from dataclasses import replace
@@ -16,7 +17,8 @@ from support.planted_faults import run
 
 import ttnn
 
-COMMON = ["shape", "inputs_unchanged", "all_written", "bound", "eager_equal", "second_input", "no_leak", "trace_equal"]
+COMMON = ["shape", "inputs_unchanged", "no_stray_write", "all_written", "bound"]
+COMMON += ["eager_equal", "second_input", "no_leak", "trace_equal"]
 
 
 def copy(x):
@@ -135,6 +137,29 @@ def test_after_a_wrong_shape_nothing_else_is_called_passed(run_probe):
     assert result.row["eager_equal"] is result.row["max_err_kernel"] is result.row["ms_kernel"] is None
 
 
+OTHER_FORMS = {
+    "the type is float32, not bfloat16": lambda y: ttnn.typecast(y, ttnn.float32),
+    "the layout is row_major, not tile": lambda y: ttnn.to_layout(y, ttnn.ROW_MAJOR_LAYOUT),
+    "the memory is": lambda y: ttnn.to_memory_config(y, ttnn.L1_MEMORY_CONFIG),
+}
+
+
+@pytest.mark.parametrize(("odd", "call"), [(2, "call 2"), (3, "call 3"), (4, "a traced call"), (5, "a traced call")])
+@pytest.mark.parametrize("words", OTHER_FORMS)
+def test_the_output_has_one_type_layout_and_memory_in_every_call(run_probe, words, odd, call):
+    calls = itertools.count(1)
+
+    def kernel(x):
+        same = copy(x)
+        other = OTHER_FORMS[words](same)
+        return other if next(calls) == odd else same
+
+    result = run_probe(replace(COPY, kernel=kernel), "--no-time")
+    assert result.row["status"] == "fail"
+    assert result.reasons["shape"].startswith(f"{call} gave another kind of tensor than call 1: {words}")
+    assert result.row["trace_equal"] is False or odd < 4
+
+
 def test_a_bound_that_zeros_would_pass_is_no_pass(run_probe):
     result = run_probe(replace(WRONG, bound=100))
     assert (result.status, result.checks["bound"], result.checks["second_input"]) == (1, "fail", "skipped")
@@ -153,7 +178,7 @@ def test_inputs_that_cannot_show_a_stale_address_are_no_pass(run_probe):
 
 def test_a_view_of_the_input_is_not_poisoned(run_probe):
     result = run_probe(replace(COPY, kernel=lambda x: x), "--no-time")
-    assert result.checks == {**dict.fromkeys(COMMON, "pass"), "all_written": "skipped"}
+    assert result.checks == {**dict.fromkeys(COMMON, "pass"), "all_written": "skipped", "no_stray_write": "skipped"}
 
 
 def test_an_op_may_write_every_result_to_one_tensor_of_its_own(run_probe):
@@ -162,7 +187,8 @@ def test_an_op_may_write_every_result_to_one_tensor_of_its_own(run_probe):
         same = Check(lambda outcome: compare(read(outcome.outputs[0]), outcome.values[0]))
         return replace(COPY, kernel=lambda x: run(torch.clone, [x], into=output), checks={"same": same})
 
-    assert set(run_probe(setup, "--no-time").checks.values()) == {"pass"}
+    checks = run_probe(setup, "--no-time").checks
+    assert checks == {**dict.fromkeys([*COMMON, "same"], "pass"), "no_stray_write": "skipped"}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat8_b", "uint32"])

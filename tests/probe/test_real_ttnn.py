@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, devrun
 
 EXAMPLES = ROOT / "docs/examples"
-VALUE_CHECKS = ["inputs_unchanged", "all_written", "bound", "eager_equal", "second_input"]
+VALUE_CHECKS = ["inputs_unchanged", "no_stray_write", "all_written", "bound", "eager_equal", "second_input"]
 
 
 def run(target, script, *flags, cwd):
@@ -82,6 +82,71 @@ def test_dry_finds_refused_calls_leaks_and_wrong_shapes_in_one_run(tmp_path):
     assert matmul["peak_l1_kernel"] >= 3 * 2048
 
 
+@pytest.mark.dry
+def test_on_dry_the_last_words_say_that_no_value_was_checked(tmp_path):
+    done = devrun("--target", "dry", "--", "python", EXAMPLES / "probe_add.py", "--small", cwd=tmp_path)
+    assert "no value was checked" in [line for line in done.stderr.splitlines() if line.startswith("probe_add: ")][-1]
+
+
+HOST_WORK = """
+import torch
+from devrun.probe import Input, Probe, Trial
+from devrun.wire import events
+import ttnn
+
+waits, send = [], events.send
+events.send = lambda event: (isinstance(event, events.WaitStarted) and waits.append(event), send(event))
+
+def announced(call, *arguments, **keywords):
+    waits.clear()
+    return call(*arguments, **keywords), [wait.what for wait in waits]
+
+def setup(device, case):
+    host, converting = announced(ttnn.from_torch, torch.ones(32, 32), dtype=ttnn.bfloat16)
+    host, tiling = announced(ttnn.to_layout, host, ttnn.TILE_LAYOUT)
+    x, writing = announced(ttnn.to_device, host, device)
+    _, reading = announced(ttnn.to_torch, x)
+    return Trial([Input((32, 32))], ttnn.neg, lambda x: -x, metrics={"waits": [converting, tiling, writing, reading]})
+
+Probe(lambda args: [{}], setup).main()
+"""
+
+
+@pytest.mark.dry
+def test_of_real_ttnn_calls_only_those_on_the_device_are_waits(tmp_path):
+    (tmp_path / "host.py").write_text(HOST_WORK)
+    (row,) = run("dry", "host.py", cwd=tmp_path)
+    assert row["waits"] == [[], [], ["ttnn.to_device"], ["ttnn.from_device"]]
+
+
+CUSTOM_TILE = """
+import numpy as np, torch
+from devrun.probe import Input, Probe, Trial
+from devrun.probe.runtime import Runtime
+import ttnn
+
+lacks = Runtime._lacks
+Runtime._lacks = lambda self, need: None if need == "values" else lacks(self, need)  # so that dry poisons too
+
+def kernel(x):
+    return ttnn.from_torch(ttnn.to_torch(x), layout=ttnn.TILE_LAYOUT, tile=ttnn.Tile((16, 32)), device=x.device())
+
+Probe(lambda args: [{}], lambda device, case: Trial([Input((48, 64))], kernel, lambda x: x)).main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "status"),
+    [pytest.param("sim", "pass", marks=pytest.mark.sim), pytest.param("dry", "fail", marks=pytest.mark.dry)],
+)
+def test_an_output_with_a_custom_tile_is_poisoned_and_guarded(tmp_path, target, status):
+    """dry reads zeros, so the values are wrong there. Its ttnn must still accept every call, and reuse addresses."""
+    (tmp_path / "tile.py").write_text(CUSTOM_TILE)
+    (row,) = run(target, "tile.py", cwd=tmp_path)
+    assert (row["status"], row["checks"]["all_written"]["status"]) == (status, "pass")
+    assert row["checks"]["no_stray_write"]["status"] == status
+
+
 @pytest.mark.sim
 def test_the_short_example_on_the_simulator(tmp_path):
     rows = run("sim", EXAMPLES / "probe_add.py", "--small", cwd=tmp_path)
@@ -102,3 +167,18 @@ def test_a_real_kernel_that_misses_its_last_tile_is_caught(tmp_path):
     (row,) = run("sim", "probe_negate.py", cwd=tmp_path)
     assert checks_that("fail", row)[0] == "all_written"
     assert "1 of 4 tiles: (1, 1)" in row["checks"]["all_written"]["reason"]
+
+
+@pytest.mark.sim
+def test_a_real_kernel_that_writes_one_tile_too_far_is_caught(tmp_path):
+    """The fifth tile of four lands in the output's own spare pages, and the thirteenth of twelve after its buffer."""
+    cases = '[{"shape": (64, 64)}, {"shape": (96, 128)}]'
+    script = (EXAMPLES / "probe_negate.py").read_text().replace('[{"shape": (64, 64)}]', cases)
+    (tmp_path / "probe_negate.py").write_text(script)
+    (tmp_path / "negate.cpp").write_text((EXAMPLES / "negate.cpp").read_text().replace("< tiles", "<= tiles"))
+    rows = run("sim", "probe_negate.py", cwd=tmp_path)
+    assert [checks_that("fail", row) for row in rows] == [["no_stray_write"]] * 2
+    for row, page, bank in zip(rows, (4, 12), (4, 0), strict=True):
+        reason = row["checks"]["no_stray_write"]["reason"]
+        assert f"2048 bytes past the end of the output, whose last page is {page - 1}" in reason
+        assert f"page {page}, which is in DRAM bank {bank} " in reason

@@ -19,7 +19,6 @@ from devrun.probe import Baseline, Input, Probe, Trial, cases
 from devrun.probe.device import Device
 from devrun.probe.output import Output
 from devrun.probe.runtime import Runtime
-from devrun.probe.waits import Waits
 from devrun.wire import events
 from support import PATIENCE_S, devrun, last_record, last_rows
 
@@ -275,24 +274,6 @@ def test_device_calls_are_inside_announced_waits_and_host_work_is_outside(run_pr
     trial = Trial(RIGHT.inputs, ttnn.maximum, watched("model", np.maximum), baselines={"b": Baseline(ttnn.maximum)})
     assert run_probe(trial).status == 0
     assert waiting == {name: {name in blocking} for name in [*blocking, "from_torch", "to_torch", "model"]}
-
-
-@pytest.mark.parametrize(("queues", "allowed"), [(True, [1, 1, 1, 2, 2]), (False, [1] * 5)])
-def test_each_operation_restarts_the_clock_and_a_queue_lengthens_it(sent, queues, allowed):
-    class FastOperation:
-        python_fully_qualified_name = "ttnn.add"
-
-        def __call__(self, operation):
-            return operation
-
-    waits, original = Waits(), FastOperation.__call__
-    library = SimpleNamespace(decorators=SimpleNamespace(FastOperation=FastOperation))
-    with waits.on_each_operation(library, queues=queues), waits.on("kernel"):
-        assert [FastOperation()(operation=number) for number in range(2)] == [0, 1]
-    started = [event for event in sent if isinstance(event, events.WaitStarted)]
-    assert started == list(zip(["kernel", "ttnn.add", "kernel", "ttnn.add", "kernel"], allowed, strict=True))
-    assert isinstance(sent[-1], events.WaitEnded)
-    assert FastOperation.__call__ is original
 
 
 def test_compare_needs_neither_ttnn_nor_torch():

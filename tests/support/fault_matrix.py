@@ -16,10 +16,11 @@ import numpy as np
 
 from devrun.probe import Array, Trial, read
 from devrun.probe.device import Device
+from devrun.probe.guards import Guards
 from devrun.probe.inputs import InputSet, draw
 from devrun.probe.runtime import Runtime
 from devrun.wire.events import ARTIFACTS_VARIABLE
-from devrun.wire.rows import Row
+from devrun.wire.rows import Row, failed_checks
 from support.planted_faults import FAULTS, RACE_LOOP, probe
 
 Passes = Callable[[Device, Trial, InputSet], bool]
@@ -61,7 +62,7 @@ PEERS = {"Plain script": plain_script, "Correlation 0.99": correlation(0.99), "C
 def peer_passes(passes: Passes, name: str, *, faulty: bool) -> bool:
     with Device.opened(Runtime.EMU, {}) as device:
         trial = FAULTS[name].build(faulty)
-        return passes(device, trial, draw(device, trial.inputs, 0, name, second=False))
+        return passes(device, trial, draw(Guards(device), trial.inputs, 0, name, second=False))
 
 
 def devrun_rows(*flags: str) -> dict[str, Row]:
@@ -78,7 +79,7 @@ def devrun_rows(*flags: str) -> dict[str, Row]:
 
 
 def first_failure(row: Row) -> str | None:
-    return next((check for check, result in row["checks"].items() if result["status"] == "fail"), None)
+    return next(iter(failed_checks(row)), None)
 
 
 def catches() -> dict[str, dict[str, str | None]]:

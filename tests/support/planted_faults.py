@@ -57,6 +57,13 @@ def run(compute: Compute, inputs: Sequence[Any], shape: Sequence[int] | None = N
     return launch("planted", inputs, output, lambda out, *values: out.copy_(compute(*(v.double() for v in values))))
 
 
+def write_tile(tensor: Any, number: int) -> None:
+    """One device operation, which fills a bf16 tensor's tile with ones, whether it has that tile or not."""
+    start = tensor.buffer_address() * 12 + number * 2048  # the emulation lays a stripe of 12 banks out in one run
+    memory = tensor._buffer().memory
+    tensor.device().enqueue("stray", (), lambda: memory.raw(0, start + 2048)[start:].view(torch.bfloat16).fill_(1))
+
+
 def op(inputs: Sequence[Input], exact: Compute, on_device: Compute | None, **more: Any) -> Trial:
     """An op of one operation, which should compute `exact`."""
     compute = on_device or exact
@@ -212,6 +219,17 @@ def input_overwritten(faulty: bool) -> Trial:
     return Trial(
         [MATRIX], lambda x: run(torch.relu, [run(torch.relu, [x], into=x if faulty else None)]), _model(torch.relu)
     )
+
+
+@planted("the loop over the tiles runs one too far", "no_stray_write", "past the end of the output")
+def one_tile_too_far(faulty: bool) -> Trial:
+    def kernel(x: Any) -> Any:
+        output = run(_doubled, [x])
+        if faulty:
+            write_tile(output, 16)
+        return output
+
+    return Trial([MATRIX], kernel, _model(_doubled))
 
 
 @planted("a trace reads a copy of its input, made before the capture", "trace_equal", "baked its input in")

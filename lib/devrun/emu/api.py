@@ -18,6 +18,7 @@ from devrun.emu.device import (
 )
 from devrun.emu.elementwise import abs, add, maximum, minimum, multiply, neg, relu, subtract, typecast
 from devrun.emu.gather import embedding, grid_sample
+from devrun.emu.graph import graph
 from devrun.emu.matmul import (
     MathFidelity,
     MatmulMultiCoreReuseMultiCastProgramConfig,
@@ -52,6 +53,7 @@ from devrun.emu.spec import (
     Shape,
     StorageType,
     TensorMemoryLayout,
+    Tile,
 )
 from devrun.emu.tensor import Tensor
 from devrun.emu.transfer import (

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
+from devrun.emu.graph import note_allocation
 from devrun.emu.memory import Buffer, Memory, MemoryView
 from devrun.emu.spec import BufferType, Spec
 from devrun.emu.strict import NotModelledError, Strict, modelled, require
@@ -89,7 +90,9 @@ class MeshDevice(Strict):
             self._warned_of_allocation = True
             warning = "Allocating device buffers is potentially unsafe due to the existence of an active trace."
             print(warning, file=sys.stderr)
-        return Buffer(self._memories[spec.memory_config.buffer_type], spec)
+        buffer = Buffer(self._memories[spec.memory_config.buffer_type], spec)
+        note_allocation(buffer.address, spec)
+        return buffer
 
     def enqueue(self, name: str, program: Hashable, command: Command) -> None:
         """Run a program now, or only record it if a trace is being captured."""

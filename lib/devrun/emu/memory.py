@@ -20,6 +20,7 @@ class MemoryView:
     total_bytes_allocated_per_bank: int
     total_bytes_free_per_bank: int
     largest_contiguous_bytes_free_per_bank: int
+    block_table: list[dict[str, str]]
 
 
 class Memory:
@@ -68,7 +69,13 @@ class Memory:
     def view(self) -> MemoryView:
         allocated = sum(self._taken.copy().values())
         largest = max(room for _, room in self._gaps())
-        return MemoryView(self._banks, self._bank_bytes, allocated, self._bank_bytes - allocated, largest)
+        blocks = [(*gap, "no") for gap in self._gaps()] + [(*block, "yes") for block in self._taken.copy().items()]
+        table = [
+            {"address": str(address - _ALIGNMENT), "size": str(size), "allocated": taken}
+            for address, size, taken in sorted(blocks)
+            if size
+        ]
+        return MemoryView(self._banks, self._bank_bytes, allocated, self._bank_bytes - allocated, largest, table)
 
 
 class Buffer:

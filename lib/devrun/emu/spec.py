@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,6 +70,15 @@ class MemoryConfig:
 
 DRAM_MEMORY_CONFIG = MemoryConfig()
 L1_MEMORY_CONFIG = MemoryConfig(buffer_type=BufferType.L1)
+
+
+@dataclass(frozen=True)
+class Tile:
+    tile_shape: Sequence[int] = (TILE_SIZE, TILE_SIZE)
+
+    def __post_init__(self) -> None:
+        if tuple(self.tile_shape) != (TILE_SIZE, TILE_SIZE):
+            raise NotModelledError(f"a tile of {list(self.tile_shape)}")
 
 
 class Shape(tuple[int, ...]):

@@ -12,7 +12,7 @@ import torch
 from devrun.emu import storage
 from devrun.emu.device import MeshDevice
 from devrun.emu.memory import Buffer
-from devrun.emu.spec import DataType, Layout, MemoryConfig, Shape, Spec, StorageType
+from devrun.emu.spec import DataType, Layout, MemoryConfig, Shape, Spec, StorageType, Tile
 from devrun.emu.strict import NotModelledError, Strict, require
 
 
@@ -43,6 +43,10 @@ class Tensor(Strict):
     @property
     def layout(self) -> Layout:
         return self.spec.layout
+
+    @property
+    def tile(self) -> Tile:
+        return Tile()
 
     def memory_config(self) -> MemoryConfig:
         return self.spec.memory_config

@@ -9,7 +9,7 @@ import torch
 
 from devrun.emu import storage
 from devrun.emu.device import MeshDevice
-from devrun.emu.spec import DRAM_MEMORY_CONFIG, DataType, Layout, MemoryConfig, Spec
+from devrun.emu.spec import DRAM_MEMORY_CONFIG, DataType, Layout, MemoryConfig, Spec, Tile
 from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, allocate, locate, view
 
@@ -46,6 +46,7 @@ def from_torch(
     device: MeshDevice | None = None,
     memory_config: MemoryConfig | None = None,
     pad_value: float | None = None,
+    tile: Tile | None = None,
 ) -> Tensor:
     if not isinstance(tensor, torch.Tensor):
         raise NotModelledError(f"ttnn.from_torch of a {type(tensor).__name__}")

@@ -54,4 +54,4 @@ def bilinear(images: Array, size: Size) -> Array:
     """Resize [..., height, width, channels] with aligned corners."""
     down, across = (linear_taps(*sizes) for sizes in zip(images.shape[-3:-1], size, strict=True))
     rows = np.einsum("...htwc,ht->...hwc", images[..., down.sources, :, :], down.weights)
-    return np.einsum("...wtc,wt->...wc", rows[..., across.sources, :], across.weights)
+    return np.einsum("...wtc,wt->...wc", rows[..., across.sources, :], across.weights, order="C")

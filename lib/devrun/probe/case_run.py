@@ -16,6 +16,7 @@ from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Baseline, Outcome, Trial
 from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
+from devrun.probe.guards import Guards
 from devrun.probe.inputs import Expectation, draw, error_metrics
 from devrun.probe.scorecard import Scorecard
 
@@ -29,13 +30,14 @@ class CaseRun:
         self._timed = not (options.small or options.no_time)
         self._declare()
         scorecard.start("inputs")
-        self._inputs = draw(device, trial.inputs, options.seed, name, second=False)
+        self._guards = Guards(device)
+        self._inputs = draw(self._guards, trial.inputs, options.seed, name, second=False)
         self._second = self._inputs
         if not self._lacks("values"):
-            self._second = draw(device, trial.inputs, options.seed, name, second=True)
+            self._second = draw(self._guards, trial.inputs, options.seed, name, second=True)
 
     def run(self, store: ArtifactStore) -> None:
-        checks = CommonChecks(self._device, self._trial, self._scorecard, self._inputs, self._second)
+        checks = CommonChecks(self._device, self._trial, self._scorecard, self._guards, self._inputs, self._second)
         try:
             self._run_checks(checks)
         finally:
@@ -76,6 +78,7 @@ class CaseRun:
         self._own_checks(Outcome(self._inputs.device, checks.outputs, self._inputs.values, self._scorecard.metrics))
         if not self._lacks("trace"):
             checks.trace(self._options.loop)
+        checks.free_second_inputs()
         if self._timed:
             self._time(ran)
 

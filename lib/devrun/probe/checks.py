@@ -2,7 +2,8 @@
 
 A device call can take a minute on the simulator, so three eager calls serve them all. The first keeps its output, so
 the second must write elsewhere. That output is then poisoned and freed. The third finds the allocator as the second
-did, so it gets the poisoned address, and it is given the second set of inputs.
+did, so it gets the poisoned address, and it is given the second set of inputs. Since its address is known beforehand,
+the memory around that output can be watched as well.
 """
 
 from __future__ import annotations
@@ -15,31 +16,47 @@ import numpy as np
 
 from devrun.probe import tensors
 from devrun.probe.artifacts import WrongResult
+from devrun.probe.binding import Binding, why_unjudged
 from devrun.probe.chunks import Array, same_bits
 from devrun.probe.comparison import Comparison, compare, count_unequal
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
+from devrun.probe.guards import Guards
 from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
 from devrun.probe.poison import Poison, which_output
 from devrun.probe.scorecard import Scorecard
 
 MODEL_STEP = "host model"
 # Causes come before their symptoms: a kernel that damages its input also fails most of the later ones.
-CHECKS = ("shape", "inputs_unchanged", "all_written", "bound", "eager_equal", "second_input", "no_leak", "trace_equal")
+CHECKS = (
+    "shape",
+    "inputs_unchanged",
+    "no_stray_write",
+    "all_written",
+    "bound",
+    "eager_equal",
+    "second_input",
+    "no_leak",
+    "trace_equal",
+)
 VALUE_CHECKS = tuple(check for check in CHECKS if check not in ("shape", "no_leak"))
-_TOO_WIDE = "the bound is wider than the values themselves: zeros would be within it"
+_TOO_WIDE = "the bound is too wide to judge these results"
 
 
 class CommonChecks:
     """Runs the checks of one case, in the order of its public methods."""
 
-    def __init__(self, device: Device, trial: Trial, scorecard: Scorecard, first: InputSet, second: InputSet) -> None:
-        self._device, self._trial, self._scorecard = device, trial, scorecard
+    def __init__(
+        self, device: Device, trial: Trial, scorecard: Scorecard, guards: Guards, first: InputSet, second: InputSet
+    ) -> None:
+        self._device, self._trial, self._scorecard, self._guards = device, trial, scorecard, guards
         self._first, self._second = first, second
         self._has_values = not device.runtime.lacks("values")
         self._poison = Poison(device, trial, (first, second))
         self._poisoned: list[tuple[Any, int]] = []
         self._second_results: list[Array] = []
+        self._forms: list[dict[str, Any]] = []
+        self._bindings: list[list[Binding]] = []
         self.outputs: Tensors = []
         """Those of the first call."""
         self.results: list[Array] = []
@@ -53,6 +70,7 @@ class CommonChecks:
         self.outputs = self._device.call(self._trial.kernel, self._first.device)
         if not all(tensors.is_on_device(output) for output in self.outputs):
             raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
+        self._forms = [tensors.form(output) for output in self.outputs]
         shapes = [tuple(output.shape) for output in self.outputs]
         size = sum(map(math.prod, shapes))
         if self._scorecard.metrics["n"] is None:  # else it is a parameter, as of a matmul
@@ -78,34 +96,36 @@ class CommonChecks:
         if not self._inputs_are_allocated():
             return
         self._scorecard.start("repeated call")
-        self._repeat_call(2)
-        before = self._device.allocated_bytes()
-        for number in range(3, loop + 2):
-            self._repeat_call(number)
-        self._scorecard.start("second input")
-        self._second_results = self._call_on_poison(self._second, poison=False)
-        self._judge_leak(before, calls=loop)
+        with self._guards.room_for_outputs():
+            self._repeat_call(2)
+            before = self._device.allocated_bytes()
+            for number in range(3, loop + 2):
+                self._repeat_call(number)
+            self._scorecard.start("second input")
+            with self._guards.around_outputs():
+                self._second_results = self._call_on_poison(self._second, f"call {loop + 2}", poison=False)
+            self._judge_leak(before, calls=loop)
         if self._poisoned == tensors.addresses(self.outputs):
             # The op writes every result to one tensor, which the probe's own checks expect to hold the first.
             self._device.call(self._trial.kernel, self._first.device)
         if self._has_values:
             self._judge_inputs()
+            self._judge_guards()
 
     def second_input(self) -> None:
         """Judge the result that the last warm call gave."""
         self._scorecard.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._second.values)
         comparisons = expected.compare(self._second_results)
-        if all(comparisons) and all(map(same_bits, self._second_results, self.results)):
-            self._scorecard.skip(
-                ["second_input"], "both sets of inputs have the same result, so a stale one would not show"
-            )
-        else:
-            cause = "" if all(comparisons) else self._second_cause()
-            self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause)
-        # One set may cancel to less than a worst-case bound. If both do, no value of this case has been judged.
-        if self._scorecard.skipped("bound") and self._scorecard.skipped("second_input"):
-            self._scorecard.judge("bound", f"{_TOO_WIDE}; tighten it, or give inputs whose results are larger")
+        cause = "" if all(comparisons) else self._second_cause()
+        repeats = all(map(same_bits, self._second_results, self.results))
+        blind = "both sets of inputs have the same result, so a stale one would not show" if repeats else None
+        self._judge_values("second_input", comparisons, self._second_results, expected, self._second, cause, blind)
+        # One set may cancel to less than a worst-case bound. If both do, no value of that output has been judged.
+        for position, bindings in enumerate(zip(*self._bindings, strict=True)):
+            if why := why_unjudged(bindings):
+                cure = "tighten it, or give inputs whose results are larger"
+                self._scorecard.judge("bound", f"{which_output(position, self.results)}{_TOO_WIDE}: {why}; {cure}")
 
     def trace(self, loop: int) -> None:
         """Captured on the tensors of the last call, as a model does, so an op that remembers that call is found out.
@@ -118,12 +138,48 @@ class CommonChecks:
             with self._device.trace(
                 lambda: calls.append(self._device.enqueue(self._trial.kernel, self._second.device)), calls=2
             ) as replay:
+                for outputs in calls:
+                    if problem := self._judge_form(outputs, "a traced call"):
+                        self._scorecard.judge("trace_equal", problem)
+                        return
                 for number in range(1, loop + 1):
                     self._judge_replay(replay, calls, f"replay {number}", new_input=False)
                 self._second.fill(self._device, self._first)
                 self._judge_replay(replay, calls, "the replay with new input", new_input=True)
         except NotTraceable as error:
             self._scorecard.judge("trace_equal", f"the kernel cannot be captured in a trace: {error}")
+
+    def free_second_inputs(self) -> None:
+        """The spare pages of a buffer can be read only once it has been freed. No baseline has seen these buffers."""
+        if self._has_values:
+            self._scorecard.start("guards")
+            for tensor in self._second.device:
+                tensor.deallocate(True)
+            self._guards.read_spare_pages()
+            self._judge_guards()
+
+    def _judge_guards(self) -> None:
+        if self._guards.stray_writes:
+            self._scorecard.judge("no_stray_write", "\n".join(self._guards.stray_writes))
+        elif self._guards.why_unguarded:
+            self._scorecard.skip(["no_stray_write"], self._guards.why_unguarded)
+        else:
+            self._scorecard.judge("no_stray_write", None)
+
+    def _judge_form(self, outputs: Tensors, call: str) -> str | None:
+        """Returns how this call's outputs differ from the first's in anything but their values."""
+        if len(outputs) != len(self._forms):
+            changes = [f"{len(outputs)} outputs, not {len(self._forms)}"]
+        else:
+            changes = [
+                f"{which_output(position, outputs)}the {what} is {now}, not {first[what]}"
+                for position, (output, first) in enumerate(zip(outputs, self._forms, strict=True))
+                for what, now in tensors.form(output).items()
+                if now != first[what]
+            ]
+        problem = f"{call} gave another kind of tensor than call 1: {'; '.join(changes)}" if changes else None
+        self._scorecard.judge("shape", problem)
+        return problem
 
     def _unequal_to_host_model(self, expected: Expectation) -> int:
         if self._trial.host_model:
@@ -135,7 +191,7 @@ class CommonChecks:
         return sum(map(count_unequal, self.results, modelled))
 
     def _repeat_call(self, number: int) -> None:
-        results = self._call_on_poison(self._first, poison=True)
+        results = self._call_on_poison(self._first, f"call {number}", poison=True)
         if self._has_values:
             difference = self._difference(results, self.results, self._first)
             self._scorecard.judge(
@@ -143,13 +199,14 @@ class CommonChecks:
                 difference and f"call {number} differs from call 1 on the same input, as in a race\n{difference}",
             )
 
-    def _call_on_poison(self, inputs: InputSet, *, poison: bool) -> list[Array]:
+    def _call_on_poison(self, inputs: InputSet, name: str, *, poison: bool) -> list[Array]:
         outputs = self._device.call(self._trial.kernel, inputs.device)
-        shapes = [[tuple(output.shape) for output in call] for call in (outputs, self.outputs)]
-        if shapes[0] != shapes[1]:
-            raise ValueError(f"the kernel's output had the shape {shapes[1]} in its first call, and now {shapes[0]}")
+        problem = self._judge_form(outputs, name)
+        if [tuple(output.shape) for output in outputs] != [form["shape"] for form in self._forms]:
+            raise ValueError(problem)
         if not self._has_values:
             return []
+        self._guards.note_outputs(outputs)
         results = read_all(outputs)
         if self._poisoned == tensors.addresses(outputs):
             self._scorecard.judge("all_written", self._poison.remains(outputs, results, inputs))
@@ -223,9 +280,11 @@ class CommonChecks:
         expected: Expectation,
         inputs: InputSet,
         preface: str = "",
+        why_blind: str | None = None,
     ) -> None:
-        if expected.would_pass_zeros():
-            self._scorecard.skip([check], _TOO_WIDE)
+        self._bindings.append(expected.bindings(inputs.values))
+        if why_blind or any(each.why_loose for each in self._bindings[-1]):
+            self._scorecard.skip([check], why_blind or _TOO_WIDE)
         else:
             self._scorecard.judge(check, None)
         for position, comparison in enumerate(comparisons):

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from devrun.probe import tensors
+from devrun.probe.binding import Binding
 from devrun.probe.chunks import Array, as_array
 from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Input, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
+from devrun.probe.guards import Guards
 
 import ttnn
 
@@ -31,7 +33,7 @@ class InputSet:
             device.overwrite(tensor, host)
 
 
-def draw(device: Device, inputs: Sequence[Input], seed: int, case: str, *, second: bool) -> InputSet:
+def draw(guards: Guards, inputs: Sequence[Input], seed: int, case: str, *, second: bool) -> InputSet:
     """The values depend on the seed and the case's name alone, not on which cases ran before."""
     name = int.from_bytes(hashlib.sha256(case.encode()).digest()[:8], "big")
     drawn = InputSet([], [], [])
@@ -46,7 +48,8 @@ def draw(device: Device, inputs: Sequence[Input], seed: int, case: str, *, secon
         held.flags.writeable = False  # a model that changed them would move what the later checks expect
         drawn.host.append(host)
         drawn.values.append(held)
-        drawn.device.append(device.upload(host, declared.memory_config or ttnn.DRAM_MEMORY_CONFIG))
+        memory_config = declared.memory_config or ttnn.DRAM_MEMORY_CONFIG
+        drawn.device.append(guards.upload(f"input {position}", host, memory_config, watch_spare_pages=second))
     return drawn
 
 
@@ -86,15 +89,8 @@ class Expectation:
             return None
         return f"the output has the shape {' and '.join(map(str, found))}, the model {' and '.join(map(str, wanted))}"
 
-    def would_pass_zeros(self) -> bool:
-        """Whether the bound is so wide that an output left empty would be within it."""
-        for values, bound in zip(self.values, self.bounds, strict=True):
-            bound = np.broadcast_to(bound, values.shape)
-            # The first few elements nearly always settle it.
-            parts = (slice(1024), slice(None))
-            if all((np.abs(values.flat[p]) * (1 - self.rtol) <= bound.flat[p]).all() for p in parts) and values.any():
-                return True
-        return False
+    def bindings(self, inputs: Sequence[Array]) -> list[Binding]:
+        return [Binding.of(*output, self.rtol, inputs) for output in zip(self.values, self.bounds, strict=True)]
 
     def compare(self, actual: Sequence[Array]) -> list[Comparison]:
         return [

@@ -24,6 +24,7 @@ class Output:
         self._lines: list[str] = []
         self.trouble: str | None = None
         """What went wrong outside the cases, or stopped them."""
+        self.why_no_values: str | None = None
         if json_path and json_path.exists() and not json_path.is_file():
             raise UserError(f"--json {json_path}: not a regular file; the rows are also on stdout")
         self._write_json()
@@ -34,11 +35,11 @@ class Output:
         events.send(events.CaseEnded(row))
         self._write_json()
         _write_line(self._lines[-1], sys.stdout)
-        if failed := [check for check, result in row["checks"].items() if result["status"] == CheckStatus.FAIL]:
+        if failed := rows.failed_checks(row):
             # The first is nearest to the cause. The row has the others' reasons.
-            others = f" (and {', '.join(failed[1:])})" if failed[1:] else ""
-            reason = textwrap.indent(row["checks"][failed[0]]["reason"], "    ")
-            self.note(f"{row['case']} failed {failed[0]}{others}:\n{reason}")
+            first, *rest = failed
+            others = f" (and {', '.join(rest)})" if rest else ""
+            self.note(f"{row['case']} failed {first}{others}:\n{textwrap.indent(failed[first], '    ')}")
         for kind, path in row.get("artifacts", {}).items():
             self.note(f"{row['case']} kept its {kind.replace('_', ' ')} in {path}")
 
@@ -47,15 +48,16 @@ class Output:
 
     def finish(self) -> bool:
         """Print the summary, and return whether all is well."""
-        statuses = Counter(row["status"] for row in self._rows)
+        statuses = Counter(rows.status_of(row).value for row in self._rows)
         self._note_skips()
         if self.trouble:
             self.note(self.trouble)
         if self._rows:
             counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in statuses.items())
-            skipped = sum(c["status"] == CheckStatus.SKIPPED for row in self._rows for c in row["checks"].values())
+            skipped = sum(len(rows.checks_with(CheckStatus.SKIPPED, row)) for row in self._rows)
             cases = f"{len(self._rows)} case{'s' * (len(self._rows) > 1)}"
-            self.note(f"{cases} on {self._rows[0]['target']}: {counts}; {skipped} checks skipped")
+            caveat = f"; no value was checked, because {self.why_no_values}" if self.why_no_values else ""
+            self.note(f"{cases} on {self._rows[0]['target']}: {counts}; {skipped} checks skipped{caveat}")
         ok = set(statuses) == {Status.PASS.value} and not self.trouble
         _write_line("ALL OK" if ok else "FAILED", sys.stdout)
         return ok
@@ -63,9 +65,8 @@ class Output:
     def _note_skips(self) -> None:
         by_reason: dict[str, Counter[str]] = defaultdict(Counter)
         for row in self._rows:
-            for check, result in row["checks"].items():
-                if result["status"] == CheckStatus.SKIPPED:
-                    by_reason[result["reason"].partition("\n")[0]][check] += 1
+            for check, reason in rows.checks_with(CheckStatus.SKIPPED, row).items():
+                by_reason[reason.partition("\n")[0]][check] += 1
         for reason, checks in by_reason.items():
             self.note(f"skipped {', '.join(checks)} ({checks.total()} in all): {reason}")
 

@@ -26,10 +26,9 @@ class Poison:
         if any(address in inputs for address in tensors.addresses(outputs)):
             return False
         for output in outputs:
-            shape, dtype, layout = tuple(output.shape), output.dtype, output.layout
-            key = f"{shape} {dtype} {layout}"
+            key = str(tensors.form(output))
             if key not in self._filled:
-                self._filled[key] = tensors.on_host(np.broadcast_to(tensors.sentinel(dtype), shape), dtype, layout)
+                self._filled[key] = tensors.filled_like(output, tensors.sentinel(output.dtype))
             self._device.overwrite(output, self._filled[key])
         return True
 

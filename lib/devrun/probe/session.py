@@ -36,6 +36,7 @@ class Session:
     ) -> None:
         self._probe, self._setup, self._options, self._output = probe, setup, options, output
         self._runtime = Runtime.current()
+        output.why_no_values = self._runtime.lacks("values")
         self._store = ArtifactStore(probe)
         self._board: str | None = None
 

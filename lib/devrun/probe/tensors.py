@@ -23,10 +23,32 @@ def sentinel(dtype: Any) -> float:
     return _INTEGER_SENTINELS.get(dtype.name, _FLOAT_SENTINEL)
 
 
-def on_host(values: Array, dtype: Any, layout: Any) -> Any:
+def on_host(values: Array, dtype: Any, layout: Any, **options: Any) -> Any:
     """A ttnn tensor on the host, rounded to `dtype`."""
     staged = np.require(values, np.int32 if dtype.name in _INTEGER_SENTINELS else np.float32, ["C", "W"])
-    return ttnn.from_torch(torch.from_numpy(staged), dtype=dtype, layout=layout)
+    return ttnn.from_torch(torch.from_numpy(staged), dtype=dtype, layout=layout, **options)
+
+
+def filled_like(tensor: Any, value: float) -> Any:
+    """A tensor on the host that can be copied into this one, which takes the same tile too."""
+    tile = {"tile": tensor.tile} if tile_shape(tensor) else {}
+    return on_host(np.broadcast_to(value, tuple(tensor.shape)), tensor.dtype, tensor.layout, **tile)
+
+
+def tile_shape(tensor: Any) -> tuple[int, ...] | None:
+    return tuple(tensor.tile.tile_shape) if tensor.layout == ttnn.TILE_LAYOUT else None
+
+
+def form(tensor: Any) -> dict[str, Any]:
+    """All that the next op can tell about a tensor without reading it."""
+    return {
+        "shape": tuple(tensor.shape),
+        "type": tensor.dtype.name.lower(),
+        "layout": tensor.layout.name.lower(),
+        "padded shape": tuple(tensor.padded_shape),
+        "tile": tile_shape(tensor),
+        "memory": str(tensor.memory_config()) if is_on_device(tensor) else "the host's",
+    }
 
 
 def is_on_device(tensor: Any) -> bool:

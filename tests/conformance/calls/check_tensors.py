@@ -155,3 +155,22 @@ def test_without_force_a_shared_buffer_stays(device, put, randn, holds):
     del tensor
     ttnn.deallocate(view, False)
     assert allocated(device) == before
+
+
+def test_a_tensor_can_be_put_at_a_free_address_and_finds_what_was_left_there(device, put, randn, holds):
+    from devrun.probe.dram import Dram
+
+    dram = Dram(device)
+    values = randn(32, 32 * (dram.banks + 1))
+    with dram.recording() as recorded:
+        tensor = put(values)
+    allocation = dram.allocation_of(tensor)
+    assert (allocation.pages, allocation.page_bytes, allocation.block.size) == (dram.banks + 1, 2048, 4096)
+    assert allocation in recorded
+    assert list(tensor.tile.tile_shape) == list(ttnn.Tile((32, 32)).tile_shape)
+    assert dram.stripe_at(allocation.block) is None
+    ttnn.deallocate(tensor)
+    stripe = dram.stripe_at(allocation.block)
+    ttnn.copy_host_to_device_tensor(ttnn.from_torch(torch.full((dram.banks, 1024), 7).int(), ttnn.int32), stripe)
+    ttnn.deallocate(stripe)
+    holds(dram.stripe_at(allocation.block), torch.full((dram.banks, 1024), 7))
