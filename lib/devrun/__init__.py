@@ -1,3 +1,3 @@
 """A bring-up probe runner with a hang protocol for Tenstorrent cards."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

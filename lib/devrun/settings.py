@@ -122,6 +122,16 @@ CARD_OPTIONS = (
 )
 
 
+REPRODUCED = ("timeout", "stall", "python", "device", "repeat")
+"""What a reproduce line carries, beside the target and the watcher."""
+
+
+def changed_options(settings: Settings) -> dict[str, str]:
+    """Those of REPRODUCED that are not at their default, by flag."""
+    values = {name: value for name in REPRODUCED if (value := getattr(settings, name)) != getattr(Settings(), name)}
+    return {flag(name): f"{value:.10g}" if isinstance(value, float) else str(value) for name, value in values.items()}
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 

@@ -4,7 +4,9 @@ import pytest
 
 from devrun.drill import show
 from devrun.drill.exercises import EXERCISES
-from devrun.drill.judge import Drill, Judged, Result, Run, judge
+from devrun.drill.judge import Drill, DrillRun, Judged, Result, judge
+from devrun.results.record import Run
+from devrun.results.schema import build
 
 STARVED = EXERCISES["starved_buffer"]
 FINDING = {"kind": "hang", "core": [1, 0], "risc": "brisc", "waypoint": "CWFW", "kernel": "/k/starved_buffer.cpp"}
@@ -13,12 +15,16 @@ RECORD = {
     "verdict": "hang",
     "findings": [{"kind": "dispatch_timeout", "core": None}, FINDING],
     "python_line": "/d/drill/launch.py:34 in run_kernel",
-    "cards": [{"state": "healthy"}],
+    "cards": [{"address": "a", "state": "healthy"}],
 }
 
 
 def judged(left=(), after="pass", **changes):
-    return judge(STARVED, Run(RECORD | changes, "logs/a", left), Run({"verdict": after}, "logs/b", ()))
+    return judge(
+        STARVED,
+        DrillRun(build(Run, RECORD | changes, ""), "logs/a", left),
+        DrillRun(build(Run, {"verdict": after}, ""), "logs/b", ()),
+    )
 
 
 def test_a_right_report_passes():
@@ -38,7 +44,7 @@ def test_a_right_report_passes():
         ({"python_line": None}, "python_stack"),
         ({"python_line": "/ttnn/decorators.py:334 in __call__"}, "python_stack"),
         ({"left": ["7 (python)"]}, "processes_left"),
-        ({"cards": [{"state": "healthy"}, {"state": "dirty"}]}, "card_after_reset"),
+        ({"cards": [{"address": "a", "state": "healthy"}, {"address": "a", "state": "dirty"}]}, "card_after_reset"),
         ({"cards": []}, "card_after_reset"),
         ({"after": "unavailable"}, "next_run"),
     ],

@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 
-from devrun.results.folder import read_record
+from devrun.results.folder import read_run
 from devrun.supervise import tree
 from support import DEVRUN, alive, finish, wait_until
 from support.cards import Host
@@ -22,7 +22,7 @@ def assert_all_is_well(host):
     assert set(host.states()) == {"healthy"}
     assert not host.wrapper_flag.exists()
     for folder in (host.folder / "logs/runs").iterdir():
-        assert read_record(folder)["verdict"]
+        assert read_run(folder).started
 
 
 @pytest.mark.parametrize("step", ["command", "evidence", "hold", "grace", "reset", "health"])

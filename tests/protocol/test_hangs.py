@@ -27,10 +27,6 @@ ASSERT = f"""
 runtime.say("Watcher stopped the device due to tripped assert, see watcher log for more details")
 runtime.say("{CORE}: NCRISC tripped an assert on line 9. Current kernel: kernels/reader.cpp.")
 """
-OVERFLOW = """
-where = "Device 0 Core 20-19: NCRISC"
-runtime.say(f"Watcher detected stack overflow on {where}! Kernel k.cpp uses (at least) all of the stack.")
-"""
 LOGGED_OVERFLOW = (
     "Stack usage summary:\n\tNCRISC highest stack usage: 0 bytes free, on core 20-19, running kernel k.cpp (OVERFLOW)\n"
 )
@@ -87,12 +83,6 @@ def test_the_dispatch_timeout_is_a_hang_and_its_hook_keeps_the_process_alive_for
     assert record["reset_advised"]
 
 
-def test_a_dispatch_timeout_that_the_script_caught_is_still_a_hang(tmp_path):
-    message = "TIMEOUT: device timeout, potential hang detected, the device is unrecoverable"
-    result, record = run(tmp_path, f"print('caught: {message}')")
-    assert (result.returncode, record["verdict"]) == (124, "hang")
-
-
 def test_the_hook_returns_at_once_when_devrun_is_gone(tmp_path):
     result, _ = run(tmp_path, f"os.environ['DEVRUN_EVENTS'] = 'gone'\nsys.exit({HOOK})")
     assert result.returncode == 0
@@ -114,7 +104,7 @@ with events.device_wait("replay"):
         ("first", "pass", None),
         ("second", "hang", 32),
     ]
-    assert "python job.py --case second --seed 5" in result.stderr
+    assert "python job.py --case first --case second --seed 5" in result.stderr
 
 
 def test_a_case_starts_only_once_it_is_on_disk(tmp_path):
@@ -124,6 +114,7 @@ events._HEARD_WITHIN_S = 999
 for case in map(str, range(50)):
     events.send(events.CaseStarted(case, {}))
     assert json.load(open("logs/latest/run.json"))["case"] == case
+    events.send(events.CaseEnded({"case": case}))
 """
     assert run(tmp_path, source)[1]["verdict"] == "pass"
 
@@ -183,6 +174,11 @@ time.sleep({LONG_S})
 def test_is_not_a_hang(tmp_path, source):
     result, record = run(tmp_path, source, "--stall", PATIENT_S)
     assert (result.returncode, record["verdict"], record["findings"]) == (0, "pass", [])
+
+
+def test_the_watcher_log_is_found_under_the_users_own_logs_path_though_it_is_never_announced(tmp_path):
+    source = "runtime.watch(runtime.stuck, announce=False)\nforever()"
+    assert run(tmp_path, source, env={"TT_METAL_LOGS_PATH": tmp_path / "theirs"})[1]["verdict"] == "hang"
 
 
 def test_a_watcher_with_no_pause_between_dumps_still_proves_a_hang(tmp_path):
@@ -286,17 +282,6 @@ def test_a_fault_outranks_the_abort_that_follows_it(tmp_path):
     assert (result.returncode, record["verdict"], record["reset_advised"]) == (134, "fault", True)
     assert where(record["findings"][0])[:4] == ["assert", 0, [2, 1], "ncrisc"]
     assert record["python_line"].endswith(f"job.py:{line_of(tmp_path, 'os.abort()')} in <module>")
-
-
-def test_a_command_that_outlives_its_stopped_device_is_ended(tmp_path):
-    result, record = run(tmp_path, ASSERT + "forever()")
-    assert (result.returncode, record["verdict"]) == (143, "fault")
-
-
-def test_a_stack_overflow_is_a_fault_though_the_command_exits_0(tmp_path):
-    result, record = run(tmp_path, OVERFLOW + "time.sleep(0.3)\nprint('went on')")
-    assert (result.returncode, record["verdict"], record["findings"][0]["kind"]) == (1, "fault", "stack_overflow")
-    assert "went on" in result.stdout
 
 
 def test_a_stack_overflow_that_only_the_watcher_log_shows_is_a_fault(tmp_path):

@@ -48,10 +48,12 @@ def test_a_hang_ends_with_a_reset_a_health_check_and_a_healthy_card(host):
         (say("Out of Memory: Not enough space to allocate 9 B L1 buffer across 64 banks", 1), [], []),
         (["sh", "-c", "kill -SEGV $$"], [], ["health"]),
         (["sleep", "99"], ["-t", 0.2], ["health"]),
-        (say("Read 0xffffffff over PCIe ID 0: the board should be reset.", 1), [], ["reset", "health"]),
-        (say("Watcher detected NOC error and stopped device:", 1), [], ["reset", "health"]),
+        (say("Read 0xffffffff over PCIe ID 0: the board should be reset.", 1), [], ["health"]),
+        (say("Watcher detected NOC error and stopped device:", 1), [], ["health"]),
+        (say("Watcher detected NOC error and stopped device:", 0), [], []),
+        (["sh", "-c", "echo Watcher detected NOC error and stopped device:; kill -ABRT $$"], [], ["reset", "health"]),
     ],
-    ids=["pass", "failure", "out of L1", "crash", "timeout", "advised", "fault"],
+    ids=["pass", "failure", "out of L1", "crash", "timeout", "advised", "words and a failure", "words alone", "fault"],
 )
 def test_a_run_costs_only_the_recovery_that_it_calls_for(host, command, options, story):
     host.devrun(*options, "--", *command)

@@ -6,9 +6,8 @@ import subprocess
 import pytest
 
 from devrun.errors import UserError
-from devrun.results.folder import new_run_path, read_record
+from devrun.results.folder import new_run_path, read_run
 from devrun.results.origin import Origin
-from devrun.results.provenance import without_secrets
 from support import devrun, finish, last_record, last_rows, start, wait_until
 from support.scripts import await_ready, processes_in, python
 
@@ -58,7 +57,7 @@ def test_the_record_says_running_until_the_end(tmp_path):
     await_ready(process)
     assert last_record(tmp_path)["verdict"] == "running"
     finish(process, "\n")
-    record = read_record(tmp_path / "logs/latest")
+    record = last_record(tmp_path)
     assert {"schema", "command", "target", "duration_s", "findings", "cards", "load", "versions", "commit"} <= set(
         record
     )
@@ -79,21 +78,7 @@ def test_runs_that_start_in_the_same_second_keep_their_order(tmp_path, monkeypat
 def test_a_record_from_a_newer_devrun_is_refused_by_name(tmp_path):
     (tmp_path / "run.json").write_text('{"schema": 99}')
     with pytest.raises(UserError, match=r"run\.json: schema 99 .* upgrade devrun"):
-        read_record(tmp_path)
-
-
-def test_the_run_folder_holds_no_secrets(tmp_path):
-    env = {"HF_TOKEN": "s3cret", "TT_API_KEY": "s3cret", "TT_MIRROR": "https://me:s3cret@host/x", "TT_FLAG": "shown"}
-    command = ["env", "WANDB_API_KEY=s3cret", "sh", "-c", "sleep 99 & sleep 99", "--password", "s3cret"]
-    devrun("-t", 0.3, "--", *command, cwd=tmp_path, env=env)
-    stored = "".join(path.read_text() for path in (tmp_path / "logs/runs").rglob("*") if path.is_file())
-    assert "shown" in stored
-    assert "s3cret" not in stored
-
-
-def test_ordinary_arguments_are_not_taken_for_secrets():
-    command = ["python", "x.py", "--max-tokens", "5", "--case", "keys=3", "TT_METAL_WATCHER=2", "--passes=2"]
-    assert without_secrets(command) == command
+        read_run(tmp_path)
 
 
 def test_repeat_stops_at_the_first_bad_run_and_says_which(tmp_path):

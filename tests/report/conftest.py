@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from devrun.results.night import CaseResult, Gate, Series, SuiteNight, Weight, write_suite_night
+from devrun.night.model import CaseResult, GateRecord, GateSummary, MetricHistory, Night, Severity, write_night
 from devrun.results.origin import Origin
 from devrun.results.record import Verdict
 from devrun.wire.rows import Status
@@ -24,15 +24,15 @@ class Nights:
 
     def gate(self, *series, nights=10):
         origins = [self.origin(day) for day in range(1, nights + 1)]
-        return Gate({"compared": len(series)}, origins, list(series))
+        return GateRecord(GateSummary(len(series)), origins, list(series))
 
     @staticmethod
     def series(values, case="a", probe="p", level=1.0, band=(0.95, 1.05), role="time", **more):
-        return Series(probe, case, "ms_kernel", role, level, band, list(enumerate(values)), **more)
+        return MetricHistory(probe, case, "ms_kernel", role, level, band, list(enumerate(values)), **more)
 
     def write(self, **fields):
         """A folder with one passing case and a gate that compared it, unless `fields` say otherwise."""
-        is_red = any(problem.weight is Weight.RED for problem in fields.get("problems", ()))
+        is_red = any(problem.weight is Severity.RED for problem in fields.get("problems", ()))
         usual = {
             "suite": "nightly",
             "origin": self.origin(10),
@@ -43,7 +43,7 @@ class Nights:
         }
         folder = self.folder / f"night{next(self._numbers)}"
         folder.mkdir()
-        write_suite_night(folder, SuiteNight(**{**usual, **fields}))
+        write_night(folder, Night(**{**usual, **fields}))
         return folder
 
     @staticmethod

@@ -1,6 +1,7 @@
 """Whatever a probe printed stays text, and every file stays well-formed and within its limits."""
 
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -9,11 +10,13 @@ import pytest
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from devrun.report import issue, markup
-from devrun.report.night import closing_text, read_report, write_reports
+from devrun.night.model import Age, Attempt, Blame, CaseResult, Severity
+from devrun.night.shards import merge
+from devrun.report import issue, markup, model
+from devrun.report.files import write_own
 from devrun.results.accepted import Acceptance
-from devrun.results.night import Age, Attempt, Blame, CaseResult, Problem, Weight
 from devrun.wire.rows import Status
+from support.nights import make_problem
 
 NASTY = [
     *("<script>alert(1)</script>", '"><img src=x onerror=y>', "</pre></details></title></svg>", "<!--", "]]>", "&lt;"),
@@ -31,13 +34,13 @@ def filled_with(nights, text, output):
     origin = nights.origin(10, name=text, commit=text, board=text, versions={text: text})
     finding = dict.fromkeys(("explanation", "next_step", "kernel", "evidence", "risc", "waypoint"), text)
     attempt = Attempt("jobs/1", Status.HANG, text, [finding | {"kind": "hang"}])
-    series = nights.series([1, 2], text, text, accepted=[Acceptance(text, text, value=1)])._replace(metric=text)
+    series = replace(nights.series([1, 2], text, text, accepted=[Acceptance(text, text, value=1)]), metric=text)
     folder = nights.write(
         suite=text,
         origin=origin,
         host="host",
         cases=[CaseResult(text, text, Status.HANG, f"first\n{text}", row={"seed": text}, attempt=attempt)],
-        problems=[Problem(text, text, metric, "hang", text, last_good=origin) for metric in (None, text)],
+        problems=[make_problem(text, text, metric, "hang", text, last_good=origin) for metric in (None, text)],
         notes=[text],
         gate=nights.gate(series),
         last_green=origin,
@@ -46,7 +49,7 @@ def filled_with(nights, text, output):
         folder, b"x" + output + b"\nx", reproduce=f"devrun -- {text}", case=text, step=text, verdict="hang"
     )
     (run / "evidence/stacks.txt").write_bytes(b"x" + output)
-    write_reports(folder)
+    write_own(folder)
     return folder
 
 
@@ -72,7 +75,7 @@ def markdown_structure(text):
 
 
 def structures(folder):
-    bug_report = issue.compose(read_report([folder]), None, issue.PRIVATE).text
+    bug_report = issue.compose(model.build(merge([folder])), None, issue.PRIVATE).text
     return (
         [element.tag for element in ElementTree.parse(folder / "junit.xml").iter()],
         html_structure(folder),
@@ -93,7 +96,7 @@ def harmless(nights_in):
 def test_no_text_and_no_bytes_change_the_structure_of_any_file(nights_in, harmless, text, output):
     folder = filled_with(nights_in(), text, output)
     assert structures(folder) == harmless
-    assert not re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", closing_text(folder))
+    assert not re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", write_own(folder))
 
 
 @hypothesis.settings(max_examples=300)
@@ -115,10 +118,10 @@ def test_junit_keeps_the_words_of_coloured_output(nights):
 def test_the_summary_fits_githubs_limit_of_one_mebibyte(nights, word):
     text = word * 1000
     dates = {"since": nights.origin(2, commit=text), "last_good": nights.origin(1, commit=text)}
-    sorts = [{}, {"age": Age.LASTING}, {"blame": Blame.MACHINE}, {"weight": Weight.KNOWN}, {"age": Age.FIXED}]
-    problems = [Problem(text, f"{n}", text, text, text, **dates, **sort) for sort in sorts for n in range(60)]
+    sorts = [{}, {"age": Age.LASTING}, {"blame": Blame.MACHINE}, {"weight": Severity.KNOWN}, {"age": Age.FIXED}]
+    problems = [make_problem(text, f"{n}", text, "fail", text, **dates, **sort) for sort in sorts for n in range(60)]
     folder = nights.write(problems=problems, notes=[f"{n}{text}" for n in range(60)])
-    write_reports(folder)
+    write_own(folder)
     summary = (folder / "summary.md").read_bytes()
     assert len(summary) < 1 << 20
     assert summary.count(b"and 35 more") == 6

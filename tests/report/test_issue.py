@@ -5,10 +5,12 @@ import socket
 
 import pytest
 
+from devrun.night.model import Attempt, CaseResult
 from devrun.report.anonymity import Anonymiser
-from devrun.results.night import Attempt, CaseResult, Problem
-from devrun.triage.findings import Finding, Kind
+from devrun.results.finding import Finding, Kind
+from devrun.results.record import Run
 from devrun.wire.rows import Status
+from support.nights import make_problem
 
 SOURCES = {
     "kernels": ("evidence/kernels/reader.cpp", "void secret_kernel();"),
@@ -21,7 +23,7 @@ SOURCES = {
 @pytest.fixture
 def hung(nights):
     kernel = "/home/login1/work/kernels/reader.cpp"
-    finding = Finding(Kind.HANG, "NCRISC waits.", device=0, core=(1, 0), risc="ncrisc", kernel=kernel).to_json()
+    finding = Finding(Kind.HANG, "NCRISC waits.", device=0, core=(1, 0), risc="ncrisc", kernel=kernel)
     wrong = {"checks": {}, "seed": 7, "size": 64}
     folder = nights.write(
         host="lab-7.example.org",
@@ -37,8 +39,8 @@ def hung(nights):
             ),
         ],
         problems=[
-            Problem("p", "wrong", None, "fail", "bound: off"),
-            Problem("p", "stuck", None, "hang", "no progress on lab-7", last_good=nights.origin(9)),
+            make_problem("p", "wrong", None, "fail", "bound: off"),
+            make_problem("p", "stuck", None, "hang", "no progress on lab-7", last_good=nights.origin(9)),
         ],
     )
     command = ["python", "/home/login1/work/p.py", "--weights", "/data/login1/w.pt"]
@@ -49,6 +51,7 @@ def hung(nights):
         reproduce="/home/login1/devrun/bin/devrun --target card --python /home/login1/venv/bin/python --device 1 "
         f"--watcher -- {' '.join(command)} --case stuck --seed 7",
         probe="p",
+        verdict="hang",
         seed=7,
         planned=["wrong", "stuck"],
         env={"TT_METAL_HOME": "/home/login1/tt-metal", "ARCH_NAME": "wormhole_b0"},
@@ -68,7 +71,8 @@ def test_it_has_the_sections_of_the_upstream_form_filled_in(hung, report):
         "Issue Type": "Deterministic Hang",
         "Observed": "core (1,0), NCRISC\n   Kernel: kernels/reader.cpp",
         "Expected": "finishes",
-        "1. Steps (exact commands)": "\ndevrun --target card --watcher -- python p.py --weights .../w.pt --case stuck",
+        "1. Steps (exact commands)": "\ndevrun --target card --watcher -- "
+        "python p.py --weights .../w.pt --case wrong --case stuck",
         "2. Input data / link or description": "Seed: `7`",
         "3. Frequency": "2 of 2 runs",
         "1. Software Versions": "0.81.1",
@@ -144,10 +148,10 @@ def test_mistakes_are_answered(nights, hung, report):
     ],
 )
 def test_paths_and_names_are_hidden(text, hidden):
-    assert Anonymiser({"cwd": "/scratch/my work", "host": "rack3.lab.example"}, [], [text])(text) == hidden
+    assert Anonymiser(Run(cwd="/scratch/my work", host="rack3.lab.example"), [], [text])(text) == hidden
 
 
 def test_the_names_of_this_machine_are_hidden_too(monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "dora")
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Linux", "desk9", "", "", "")))
-    assert Anonymiser({}, [], [])("dora at desk9") == "USER at HOST"
+    assert Anonymiser(Run(), [], [])("dora at desk9") == "USER at HOST"

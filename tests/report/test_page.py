@@ -13,27 +13,28 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from devrun.night.model import CaseResult
 from devrun.probe.error_map import error_map
 from devrun.report.charts import chart
-from devrun.report.entry import History
-from devrun.report.night import write_reports
+from devrun.report.files import write_own
+from devrun.report.item import ChartData
 from devrun.results.accepted import Acceptance
-from devrun.results.night import CaseResult, Problem
 from devrun.wire.rows import Status
 from support.cards import Host
+from support.nights import make_problem
 
 PICTURE = error_map(np.zeros((32, 32)), np.ones((32, 32)), np.zeros(1), 0)
 EMBEDDED = base64.b64encode(PICTURE).decode()
 
 
 def page_of(folder):
-    write_reports(folder)
+    write_own(folder)
     return (folder / "report.html").read_text()
 
 
 def with_error_map(nights, path):
     case = CaseResult("p", "a", Status.FAIL, row={"artifacts": {"error_map": str(path)}})
-    return nights.write(cases=[case], problems=[Problem("p", "a", None, "fail", "wrong")])
+    return nights.write(cases=[case], problems=[make_problem("p", "a", None, "fail", "wrong")])
 
 
 def test_an_error_map_is_embedded_with_a_legend_of_its_own_colours(nights):
@@ -60,7 +61,7 @@ def test_only_pictures_inside_the_folder_are_embedded(nights, tmp_path, path):
 def test_a_chart_puts_each_mark_where_its_value_and_night_are(nights):
     accepted = [Acceptance("a", "why", value=2, after_night="night-2", after_started=nights.origin(2).started)]
     series = nights.series([1, 1, 2, None, 2, 3], level=2, band=(1.5, 2.5), accepted=accepted)
-    drawn = chart(History(series, nights.gate(nights=6).nights))
+    drawn = chart(ChartData(series, nights.gate(nights=6).nights))
     assert drawn.path == "m0 92 1+0 1-42 2+0 1-42"
     assert (drawn.level, drawn.band, drawn.change) == (50, (29, 71), 50)
     assert [span[:3] for span in drawn.accepted] == [(2, 5, 50)]
@@ -70,7 +71,7 @@ def test_a_chart_puts_each_mark_where_its_value_and_night_are(nights):
 @pytest.mark.parametrize("role", ["error", "bias"])
 def test_odd_series_are_drawn_or_left_out(nights, values, role):
     series = [nights.series(values, level=level, band=band, role=role) for level, band in ((0, (0, None)), (None,) * 2)]
-    slower = Problem("p", "a", "ms_kernel", "less_accurate", "worse")
+    slower = make_problem("p", "a", "ms_kernel", "less_accurate", "worse")
     page = page_of(nights.write(gate=nights.gate(*series, nights=len(values)), problems=[slower]))
     assert page.count("<svg") == (0 if values == [None] else 3)
     assert not re.search(r'd="[^"]*(nan|inf|None)', page)
@@ -157,7 +158,7 @@ def test_a_green_and_a_red_night_in_chromium(tmp_path, browse):
 def test_ten_thousand_series_are_all_there_and_few_are_laid_out(nights, browse):
     values = np.random.default_rng(0).normal(1, 0.01, (10_000, 30)).tolist()
     series = [nights.series(each, f"{'long' * 20}{n}", f"probe{n % 7}") for n, each in enumerate(values)]
-    slower = [Problem(*each[:3], "slower", "x" * 200) for each in series[:1000]]
+    slower = [make_problem(*each.key, "slower", "x" * 200) for each in series[:1000]]
     folder = nights.write(gate=nights.gate(*series, nights=30), problems=slower)
     assert len(page_of(folder)) < 10 << 20
     [view] = browse((folder, 340, "light"))

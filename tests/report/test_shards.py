@@ -4,10 +4,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from devrun.report.night import closing_text, write_reports
-from devrun.results.night import CaseResult, Problem, Shard
+from devrun.night.model import CaseResult, Shard
+from devrun.report.files import write_own
 from devrun.results.record import Verdict
 from devrun.wire.rows import Status
+from support.nights import make_problem
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_shards_merge_in_any_order(shard, merge, tmp_path):
 
 
 def test_one_red_shard_makes_the_night_red(shard, merge):
-    red = shard(2, problems=[Problem("p", "case2", "ms_kernel", "slower", "slow")])
+    red = shard(2, problems=[make_problem("p", "case2", "ms_kernel", "slower", "slow")])
     assert merge(shard(1), red, status=1) == [("slower", "slow")]
 
 
@@ -88,12 +89,12 @@ def test_a_folder_of_downloaded_shards_is_searched(shard, merge, tmp_path):
 
 
 def test_a_shards_own_report_is_about_that_shard_alone(shard):
-    assert closing_text(shard(1)).startswith("GREEN: nightly, shard 1/2")
+    assert write_own(shard(1)).startswith("GREEN: nightly, shard 1/2")
 
 
 def test_a_merge_never_overwrites_a_shards_own_files(shard, report, tmp_path):
     first, second = shard(1), shard(2)
-    write_reports(first)
+    write_own(first)
     (tmp_path / "link").symlink_to(first)
     before = {path: path.read_bytes() for path in first.iterdir()}
     report(first, second, status=0)

@@ -1,14 +1,25 @@
 """What a report says of a night, in every form."""
 
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from devrun.report import night as reports
-from devrun.results.night import Age, Blame, CaseResult, Gate, KnownFailure, Problem, Weight, read_suite_night
+from devrun.night.model import (
+    Age,
+    Blame,
+    CaseResult,
+    GateRecord,
+    GateSummary,
+    KnownFailure,
+    Severity,
+    read_night,
+)
+from devrun.report import files as reports
 from devrun.results.record import Verdict
 from devrun.wire.rows import Status
+from support.nights import make_problem
 
 
 def texts(folder, printed):
@@ -25,21 +36,21 @@ def mixed(nights):
     good = nights.origin(6, versions={"ttnn": "0.80"})
     statuses = {"fine": "pass", "slow": "pass", "stuck": "hang", "old": "fail", "excused": "fail", "left": "not_run"}
     cases = [CaseResult("p", name, Status(status)) for name, status in statuses.items()]
-    cases[4] = cases[4]._replace(known=KnownFailure("waits for a fix upstream", "2030-01-01", False))
+    cases[4] = replace(cases[4], known=KnownFailure("waits for a fix upstream", "2030-01-01", False))
     return nights.write(
         origin=nights.origin(10, versions={"ttnn": "0.81", "torch": "2.6"}),
         cases=cases,
         problems=[
-            Problem("p", "old", None, "fail", "is wrong", age=Age.LASTING, since=nights.origin(7), last_good=good),
-            Problem("p", "excused", None, "fail", "is off", weight=Weight.KNOWN),
-            Problem("p", "left", None, "not_run", "no card was left", Blame.MACHINE),
-            Problem(None, None, "0000:0a:00.0", "card", "is quarantined", Blame.MACHINE, Weight.WARNING),
-            Problem("p", "stuck", None, "hang", "made no progress"),
-            Problem("p", "slow", "ms_kernel", "slower", "took twice as long"),
-            Problem("p", "gone", None, "missing_case", "has vanished"),
-            Problem("q", None, None, "probe", "cannot list its cases"),
+            make_problem("p", "old", None, "fail", "is wrong", age=Age.LASTING, since=nights.origin(7), last_good=good),
+            make_problem("p", "excused", None, "fail", "is off", weight=Severity.KNOWN),
+            make_problem("p", "left", None, "not_run", "no card was left", Blame.MACHINE),
+            make_problem(None, None, "0000:0a:00.0", "card", "is quarantined", Blame.MACHINE, Severity.WARNING),
+            make_problem("p", "stuck", None, "hang", "made no progress"),
+            make_problem("p", "slow", "ms_kernel", "slower", "took twice as long"),
+            make_problem("p", "gone", None, "missing_case", "has vanished"),
+            make_problem("q", None, None, "probe", "cannot list its cases"),
         ],
-        fixed=[Problem("p", "fine", None, "fail", "was broken", age=Age.FIXED)],
+        fixed=[make_problem("p", "fine", None, "fail", "was broken", age=Age.FIXED)],
         previous=nights.origin(9, versions={"ttnn": "0.80", "torch": "2.6", "kmd": "2.0"}),
         last_green=good,
     )
@@ -94,7 +105,7 @@ def test_cases_that_were_not_run_are_one_line_and_never_a_green_junit(nights, re
     names = [f"case{number}" for number in range(300)]
     folder = nights.write(
         cases=[CaseResult("p", name, Status.NOT_RUN) for name in names],
-        problems=[Problem("p", name, None, "not_run", "no card was left", Blame.MACHINE) for name in names],
+        problems=[make_problem("p", name, None, "not_run", "no card was left", Blame.MACHINE) for name in names],
     )
     assert report(folder, status=1).out.count("no card was left") == 1
     found = outcomes(folder)
@@ -104,8 +115,8 @@ def test_cases_that_were_not_run_are_one_line_and_never_a_green_junit(nights, re
 
 def test_known_failures_and_warnings_leave_a_night_green(nights, report):
     problems = [
-        Problem("p", "a", None, "fail", "is off", weight=Weight.KNOWN),
-        Problem(None, None, None, "card", "was lost", Blame.MACHINE, Weight.WARNING),
+        make_problem("p", "a", None, "fail", "is off", weight=Severity.KNOWN),
+        make_problem(None, None, None, "card", "was lost", Blame.MACHINE, Severity.WARNING),
     ]
     folder = nights.write(cases=[CaseResult("p", "a", Status.FAIL)], problems=problems)
     assert report(folder, status=0).out.startswith("GREEN")
@@ -124,8 +135,11 @@ def test_a_failed_case_is_red_even_if_the_night_says_it_passed(nights, report):
 
 
 def test_a_night_that_gated_nothing_on_no_hardware_says_so_first(nights, report):
-    notes = ["nothing was gated: there was no baseline"]
-    folder = nights.write(origin=nights.origin(1, target="emu"), gate=Gate({"compared": 0}, [], []), notes=notes)
+    folder = nights.write(
+        origin=nights.origin(1, target="emu"),
+        gate=GateRecord(GateSummary(), [], []),
+        why_not_gated="there was no baseline",
+    )
     for text in texts(folder, report(folder, status=0)):
         assert "Nothing ran on hardware" in text[:900]
         assert "Nothing was gated: there was no baseline" in text[:900]
@@ -174,7 +188,7 @@ def test_the_python_line_goes_with_what_ended_the_run_and_no_other_case_of_it(ni
     kinds = {"pytest": "hang", "earlier": "fail"}
     folder = nights.write(
         cases=[CaseResult("pytest", case, Status(kind)) for case, kind in kinds.items()],
-        problems=[Problem("pytest", case, None, kind, "bad", run="jobs/1") for case, kind in kinds.items()],
+        problems=[make_problem("pytest", case, None, kind, "bad", run="jobs/1") for case, kind in kinds.items()],
     )
     nights.add_run(folder, verdict="hang", case="test_pool", cwd="/src", python_line="/src/pool.py:9")
     report(folder, status=1)
@@ -191,9 +205,9 @@ def test_a_failed_check_comes_with_what_to_do_next(nights, report):
 
 
 def test_keys_that_a_later_release_adds_are_ignored(mixed):
-    before = read_suite_night(mixed)
+    before = read_night(mixed)
     stored = json.loads((mixed / "night.json").read_text())
     for table in (stored, stored["shard"], stored["problems"][0], stored["cases"][4]["known"], stored["gate"]):
         table["added_later"] = 1
     (mixed / "night.json").write_text(json.dumps(stored))
-    assert read_suite_night(mixed) == before
+    assert read_night(mixed) == before

@@ -30,7 +30,7 @@ def test_a_shipped_probe_is_gated_on_its_second_night(tmp_path):
     site.run(status=0)
     site.run("--require-baseline", status=0)
     assert len(site.night.cases) > 1 and all(case.duration_s for case in site.night.cases)
-    assert site.night.gate.judgement["compared"] >= len(site.night.cases)
+    assert site.night.compared >= len(site.night.cases)
 
 
 @pytest.mark.sim

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import support
-from devrun.results.night import read_suite_night
+from devrun.night.model import read_night
 from support.nights import Site, command, probe
 
 pytestmark = pytest.mark.slow
@@ -119,7 +119,7 @@ def test_resume_with_another_nights_name_begins_anew(site):
     first = site.latest
     site.run("--night", "2", "--resume", status=0)
     assert site.started() == ["a", "a"]
-    assert read_suite_night(first).plan != site.night.plan
+    assert read_night(first).plan != site.night.plan
 
 
 def test_a_worker_that_is_killed_costs_its_case_only(site):

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import support
 from devrun.errors import UserError
-from devrun.results.night import Shard, read_suite_night
+from devrun.night.model import Shard, read_night
+from devrun.night.summaries import NightSummary
 from devrun.results.origin import Origin
 from devrun.suite.backlog import Backlog, Durations
-from devrun.suite.logbook import Page
 from devrun.suite.plan import find_basis, parse_shard, partition
 from support.nights import Site, command, probe
 
@@ -36,7 +36,7 @@ def test_every_case_is_in_exactly_one_shard_and_shards_differ_by_at_most_one_cas
 def page(hour, number, of, basis, label=None):
     began = 1.9e9 + hour * 3600
     started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(began))
-    return Page(Origin(started, started), began + 60, Shard(number, of), label, basis, {}, {}, [], None)
+    return NightSummary(Origin(started, started), began + 60, Shard(number, of), label, basis, {}, {}, [], None)
 
 
 @given(st.lists(st.tuples(st.permutations([1, 2, 3]), st.integers(1, 3)), max_size=8), st.booleans())
@@ -81,7 +81,7 @@ def test_shards_that_run_one_after_the_other_agree_and_learn_the_durations(tmp_p
         for shard in ("1/2", "2/2"):
             site.run("--shard", shard, status=0)
             folders.append(site.latest)
-        return folders, [read_suite_night(folder) for folder in folders]
+        return folders, [read_night(folder) for folder in folders]
 
     _, first = night()
     folders, second = night()

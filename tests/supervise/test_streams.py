@@ -6,10 +6,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from devrun.results.output_log import HEAD_BYTES, TAIL_BYTES
 from support import DEVRUN, devrun, finish, last_record, start, wait_until
-from support.scripts import await_ready, python
+from support.scripts import python
 
 
 def verdict(folder):
@@ -48,15 +49,28 @@ def test_a_reader_that_never_reads_does_not_stop_the_clock_or_fill_the_memory(tm
     assert finish(process).returncode == 124
 
 
-def test_a_closed_reader_neither_stops_the_clock_nor_fails_the_command(tmp_path):
-    process = start("--", *python("ready(); input(); print('x' * 5_000_000)"), cwd=tmp_path, stdin=-1)
-    await_ready(process)
+@pytest.mark.parametrize(("command", "status"), [(["yes"], 141), (python("while True: print('y')"), 1)])
+def test_a_command_whose_reader_has_gone_ends_as_it_would_without_devrun(tmp_path, command, status):
+    process = start("--", *command, cwd=tmp_path)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait() == status
+
+
+def test_a_closed_reader_neither_stops_the_clock_nor_ends_a_command_that_ignores_it(tmp_path):
+    script = "trap '' PIPE; while :; do echo y; sleep 0.01; done"
+    process = start("-t", 1, "--", "sh", "-c", script, cwd=tmp_path)
     process.stdout.close()
     process.stderr.close()
-    process.stdin.write("\n")
+    assert process.wait() == 124
+
+
+def test_a_failed_row_counts_though_its_reader_has_gone(tmp_path):
+    script = """trap '' PIPE; read go; for n in 1 2 3; do echo '{"case": "a", "status": "fail"}'; done; true"""
+    process = start("--", "sh", "-c", script, cwd=tmp_path, stdin=-1)
+    process.stdout.close()
     process.stdin.close()
-    assert process.wait() == 0
-    assert (tmp_path / "logs/latest/output.log").stat().st_size > 5_000_000
+    assert process.wait() == 1
 
 
 def test_output_lost_to_a_full_disk_is_no_success(tmp_path):
@@ -75,7 +89,7 @@ def test_a_signal_after_a_pass_still_ends_a_repeat(tmp_path):
 
 
 def test_a_filter_that_outlives_its_script_may_finish(tmp_path):
-    patient = "from devrun.protocol import watch; watch._LEFTOVER_WAIT_S = 99; import devrun.__main__"
+    patient = "from devrun.protocol import command; command._LEFTOVER_WAIT_S = 99; import devrun.__main__"
     command = [sys.executable, "-c", patient, "--", "bash", "-c", "exec > >(sleep 0.3; cat); echo last"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "last\n"
 

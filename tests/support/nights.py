@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import support
-from devrun.results.night import read_suite_night
+from devrun.night.model import Problem, ProblemKind, read_night
 
 STAGED_PROBE = Path(__file__).with_name("staged_probe.py")
 
@@ -19,6 +19,10 @@ def probe(*args, name="p", **keys):
 
 def command(name, run, **keys):
     return table("command", name=name, run=run, **keys)
+
+
+def make_problem(probe, case, metric, kind, message, *more, **fields):
+    return Problem(ProblemKind(kind), message, probe, case, metric, None, *more, **fields)
 
 
 class Site:
@@ -49,7 +53,7 @@ class Site:
 
     @property
     def night(self):
-        return read_suite_night(self.latest)
+        return read_night(self.latest)
 
     def statuses(self):
         return {case.case: case.status.value for case in self.night.cases}

@@ -69,6 +69,7 @@ def main():
     parser.add_argument("names", nargs="*")
     parser.add_argument("--case", action="append", default=[])
     parser.add_argument("--skip", action="append", default=[])
+    parser.add_argument("--seed")
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--before", default="", help="code to run before the first case")
     parser.add_argument("--after", default="", help="code to run after the last")

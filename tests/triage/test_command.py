@@ -1,16 +1,20 @@
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 
 from devrun.cli.main import main
-from devrun.results.night import Problem, SuiteNight, write_suite_night
+from devrun.night.model import Night, write_night
+from devrun.night.triage import triage
+from devrun.results.finding import Finding, Kind
 from devrun.results.origin import Origin
 from devrun.results.record import Verdict
-from devrun.triage.findings import Finding, Kind
+from devrun.results.schema import salvage
 from devrun.triage.logs import read_text
-from devrun.triage.runs import triage
+from devrun.wire.rows import dumps
 from support import devrun
+from support.nights import make_problem
 from support.watcher_text import NOC_FAULT, TIMEOUT, log, logged, record
 
 HUNG = log(*[record(2, 1, "CWFW,W,W,W,W")] * 3)
@@ -41,8 +45,8 @@ def test_a_stack_overflow_that_only_the_watcher_log_shows_is_reported_even_after
 
 
 def test_the_live_finding_and_the_log_give_one_hang_in_the_live_words(run):
-    live = read_text(HUNG)[0]._replace(explanation="Seen live.")
-    findings = run("hang", watcher=HUNG, output=TIMEOUT, findings=[live.to_json()])
+    live = replace(read_text(HUNG)[0], explanation="Seen live.")
+    findings = run("hang", watcher=HUNG, output=TIMEOUT, findings=[json.loads(dumps(live))])
     assert [finding.kind for finding in findings] == [Kind.HANG, Kind.DISPATCH_TIMEOUT]
     assert findings[0] == live
 
@@ -106,7 +110,7 @@ def test_json_from_stdin_has_the_documented_shape(tmp_path):
     assert [finding[key] for key in ("kind", "device", "core", "risc", "waypoint", "kernel")] == [
         *("noc", 1, [3, 2], "ncrisc", "NARW", "ops/shift/reader.cpp")
     ]
-    assert Finding.from_json(finding).next_step
+    assert salvage(Finding, finding).next_step
 
 
 def test_the_default_is_the_last_run(tmp_path):
@@ -142,10 +146,10 @@ def test_triage_of_a_bad_run_ends_with_the_command_for_a_bug_report(run, tmp_pat
 
 
 def test_a_red_night_keeps_its_hang_and_names_what_the_gate_found(run, tmp_path):
-    slower = Problem("bench", "matmul", "ms_kernel", "slower", "1 -> 2")
-    write_suite_night(tmp_path, SuiteNight("nightly", Origin(), Verdict.FAIL, problems=[slower]))
+    slower = make_problem("bench", "matmul", "ms_kernel", "slower", "1 -> 2")
+    write_night(tmp_path, Night("nightly", Origin(), Verdict.FAIL, problems=[slower]))
     command = {"case": "lint", "status": "fail", "error": "it exited with 3"}
-    hang, failed, gated = run("fail", findings=[read_text(HUNG)[0].to_json()], rows=[command])
+    hang, failed, gated = run("fail", findings=[json.loads(dumps(read_text(HUNG)[0]))], rows=[command])
     assert (hang.kind, gated.explanation) == (Kind.HANG, "slower: bench matmul ms_kernel: 1 -> 2")
     assert "lint" in failed.explanation and "--case" not in failed.next_step
 

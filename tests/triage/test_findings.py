@@ -1,10 +1,14 @@
 import json
+from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from devrun.report.findings import brief, core_grids, render
-from devrun.triage.findings import Finding, Kind, Place, rank, reset_advised
+from devrun.results.finding import Finding, Kind, Place
+from devrun.results.schema import salvage
+from devrun.triage.ranking import rank, reset_advised
+from devrun.wire.rows import dumps
 
 
 def hang(*places, **fields):
@@ -19,16 +23,16 @@ JSON = st.recursive(st.none() | st.booleans() | st.integers() | st.text(max_size
 
 
 def test_a_finding_survives_json():
-    assert Finding.from_json(json.loads(json.dumps(VICTIMS.to_json()))) == VICTIMS
+    assert salvage(Finding, json.loads(dumps(VICTIMS))) == VICTIMS
 
 
-@given(st.dictionaries(st.sampled_from(Finding._fields), JSON))
+@given(st.dictionaries(st.sampled_from(list(vars(Finding()))), JSON))
 def test_any_stored_finding_can_be_shown(data):
-    assert render(rank([Finding.from_json(data)] * 2)).startswith("1. ")
+    assert render(rank([salvage(Finding, data)] * 2)).startswith("1. ")
 
 
 def test_accounts_of_one_core_merge_and_fill_each_others_gaps():
-    assert rank([CAUSE._replace(waypoint=None, kernel=None), VICTIMS, CAUSE._replace(grid=None)]) == [CAUSE, VICTIMS]
+    assert rank([replace(CAUSE, waypoint=None, kernel=None), VICTIMS, replace(CAUSE, grid=None)]) == [CAUSE, VICTIMS]
 
 
 def test_the_same_coordinates_on_another_device_or_grid_are_another_core():
@@ -63,5 +67,5 @@ def test_brief_says_where_what_and_what_next():
 
 
 def test_text_from_a_log_cannot_drive_the_terminal():
-    finding = CAUSE._replace(kernel="a\x1b]0;title\x07\x1b[2J\r\n.cpp", evidence="\x9b2J")
+    finding = replace(CAUSE, kernel="a\x1b]0;title\x07\x1b[2J\r\n.cpp", evidence="\x9b2J")
     assert not {"\x1b", "\x07", "\r", "\x9b"} & set(render([finding]) + brief(finding))

@@ -6,10 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devrun.report.findings import brief, render
+from devrun.results.finding import Finding
+from devrun.results.schema import salvage
 from devrun.triage.console import rules
-from devrun.triage.findings import Finding
 from devrun.triage.logs import read_text
 from devrun.triage.stall import StallTracker
+from devrun.wire.rows import dumps
 from support.watcher_text import NOC_FAULT, SERVICES, TIMEOUT, log, record
 
 STATE = record(0, 0) + record(1, 0, "CWFW,CRBW,UPMW,MWDW,K") + SERVICES
@@ -42,7 +44,7 @@ def read_every_way(text):
     render(findings)
     for finding in findings:
         assert len(brief(finding).splitlines()) <= 3
-        assert Finding.from_json(json.loads(json.dumps(finding.to_json()))) == finding
+        assert salvage(Finding, json.loads(dumps(finding))) == finding
 
 
 def damaged(edits):

@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from devrun.bringup import climb
-    from devrun.report.bringup import render
+    from devrun.bringup.ladder import climb
+    from devrun.bringup.show import render
     from devrun.supervise.relay import stdout_on_stderr
 
     with stdout_on_stderr() if args.json else contextlib.nullcontext():

@@ -31,27 +31,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from devrun.report import night
+    from devrun.night.shards import merge
+    from devrun.report import files, model
     from devrun.results.folder import latest_run
 
     if (args.case or args.include) and not args.issue:
         raise UserError("--case and --include are about the bug report; add --issue")
     log_dir = settings.resolve(args).log_dir
-    report = night.read_report(args.runs or [latest_run(log_dir)])
+    report = model.build(merge(args.runs or [latest_run(log_dir)]))
     return (_write_issue if args.issue else _write_reports)(
-        report, night.output_folder(report, args.out, log_dir), args
+        report, files.output_folder(report, args.out, log_dir), args
     )
 
 
 def _write_reports(report: Report, folder: Path, args: argparse.Namespace) -> int:
-    from devrun.report import night, words
+    from devrun.report import files, summary
 
-    written, page = night.write(report, folder), folder / night.PAGE
+    written, page = files.write(report, folder), folder / files.PAGE
     if args.json:
-        print(dumps(words.as_json(report, written)))
+        print(dumps(summary.as_json(report, written)))
     else:
-        print(terminal.fitted(words.closing(report, page if page in written else None)))
-    return OWN_ERROR_STATUS if len(written) < len(night.WRITERS) else int(not report.is_green)
+        print(terminal.fitted(summary.closing(report, page if page in written else None)))
+    return OWN_ERROR_STATUS if len(written) < len(files.WRITERS) else int(not report.is_green)
 
 
 def _write_issue(report: Report, folder: Path, args: argparse.Namespace) -> int:
@@ -59,7 +60,7 @@ def _write_issue(report: Report, folder: Path, args: argparse.Namespace) -> int:
 
     composed, path = issue.compose(report, args.case, issue.parse_included(args.include)), folder / issue.FILE
     try:
-        replace_text(path, composed.text)
+        replace_text(path, composed.text, private=any(piece.included for piece in composed.pieces))
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}; give --out another folder") from None
     print(dumps(issue.as_json(composed, path)) if args.json else composed.text, flush=True)

@@ -1,9 +1,9 @@
 """Reset cards and check their health, which also ends a quarantine. Exits 0 only if every one ends healthy."""
 
 import argparse
-import json
 
 from devrun import settings
+from devrun.wire.rows import dumps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,6 @@ def run(args: argparse.Namespace) -> int:
     from devrun.protocol.reset import reset_cards
 
     result = reset_cards(settings.resolve(args))
-    states = "\n".join(f"{card['address']} is {card['state']}" for card in result.cards)
-    print(json.dumps(result._asdict()) if args.json else states)
+    states = "\n".join(f"{card.address} is {card.state.value}" for card in result.cards)
+    print(dumps(result._asdict()) if args.json else states)
     return 0 if result.healthy else 1

@@ -16,5 +16,6 @@ def run(args: argparse.Namespace) -> int:
     from devrun.targets.card.status import survey
 
     status = survey(settings.resolve(args))
-    print(json.dumps(status) if args.json else render_status(status))
+    as_json = {"cards": [card.to_json() for card in status.cards], "notes": status.notes}
+    print(json.dumps(as_json) if args.json else render_status(status))
     return 0

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
 from devrun import settings, terminal
+from devrun.wire.rows import dumps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,17 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from devrun.night.triage import triage
     from devrun.results.folder import latest_run
-    from devrun.triage.findings import reset_advised
-    from devrun.triage.runs import triage
+    from devrun.triage.ranking import reset_advised
 
     for path in args.sources:
         if path.is_file() and not path.stat().st_size:
             terminal.say(f"warning: {path} is empty")
     findings, runs = triage(args.sources or [latest_run(settings.resolve(args).log_dir)])
     if args.json:
-        listed = [finding.to_json() for finding in findings]
-        print(json.dumps({"findings": listed, "reset_advised": reset_advised(findings)}))
+        print(dumps({"findings": findings, "reset_advised": reset_advised(findings)}))
     else:
         from devrun.report.findings import render_triage
 

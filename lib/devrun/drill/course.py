@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from devrun import targets, terminal
 from devrun.drill.exercises import EXERCISES, Exercise
-from devrun.drill.judge import Drill, Judged, Run, judge
+from devrun.drill.judge import Drill, DrillRun, Judged, judge
 from devrun.drill.runner import Runner
 from devrun.errors import UserError, did_you_mean
 from devrun.protocol.cards import asked_for
@@ -51,24 +51,24 @@ def run_drill(exercises: Sequence[Exercise], settings: Settings, options: Sequen
 def _exercise_all(
     exercises: Sequence[Exercise], runner: Runner, stall_s: float, healthy_stall_s: float
 ) -> list[Judged]:
-    def healthy_run() -> Run:
+    def healthy_run() -> DrillRun:
         return runner.run("devrun.probe.health", stall_s=healthy_stall_s)
 
     terminal.say("drill: first, a healthy run")
     last = healthy_run()
-    if cards := last.record.get("cards"):
+    if cards := last.record.cards:
         # With --device any, the run that proves recovery could otherwise land on another card.
-        runner.options.append(f"--device={','.join(card['address'] for card in cards)}")
+        runner.options.append(f"--device={','.join(card.address for card in cards)}")
     judged = []
     for number, exercise in enumerate(exercises, 1):
-        if last.record.get("verdict") != Verdict.PASS:
-            why = f"the healthy run before it did not pass ({last.record.get('reason')}); see {last.folder}"
+        if last.record.verdict != Verdict.PASS:
+            why = f"the healthy run before it did not pass ({last.record.reason}); see {last.folder}"
             judged.append(Judged(exercise, why_not=why))
             continue
         terminal.say(f"drill: kernel {number} of {len(exercises)}, {exercise.name}, then a healthy run")
         wreck = runner.run("devrun.drill.launch", exercise.name, stall_s=stall_s)
-        if wreck.record.get("verdict") == Verdict.UNAVAILABLE:
-            judged.append(Judged(exercise, folder=wreck.folder, why_not=wreck.record.get("reason")))
+        if wreck.record.verdict == Verdict.UNAVAILABLE:
+            judged.append(Judged(exercise, folder=wreck.folder, why_not=wreck.record.reason))
             continue
         last = healthy_run()
         judged.append(judge(exercise, wreck, last))

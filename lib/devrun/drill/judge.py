@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from devrun.drill.exercises import Exercise
-from devrun.results.record import CardState, RunRecord, Verdict
+from devrun.results.record import CardState, Run, Verdict
 
 LAUNCHER = "launch.py"
 
@@ -19,16 +19,16 @@ class Result(str, Enum):
     NOT_EXERCISED = "not_exercised"
 
 
-class Run(NamedTuple):
+class DrillRun(NamedTuple):
     """One devrun, seen from outside."""
 
-    record: RunRecord
+    record: Run
     folder: str
     left: Sequence[str]
     """Its processes that were still alive when it returned."""
 
 
-class Check(NamedTuple):
+class Expectation(NamedTuple):
     name: str
     expected: object
     found: object
@@ -40,7 +40,7 @@ class Check(NamedTuple):
 
 class Judged(NamedTuple):
     exercise: Exercise
-    checks: Sequence[Check] = ()
+    checks: Sequence[Expectation] = ()
     folder: str | None = None
     why_not: str | None = None
     """Why it was not exercised."""
@@ -66,23 +66,23 @@ class Drill(NamedTuple):
         return Result.PASS if results == {Result.PASS} else Result.NOT_EXERCISED
 
 
-def judge(exercise: Exercise, wreck: Run, after: Run) -> Judged:
+def judge(exercise: Exercise, wreck: DrillRun, after: DrillRun) -> Judged:
     record = wreck.record
     # On a card the dispatch timeout may be listed first, and it names no core.
-    finding: dict[str, Any] = next((each for each in record.get("findings", []) if each.get("core")), {})
-    python_line = record.get("python_line")
+    finding = next((each for each in record.findings if each.core), None)
+    python_line = record.python_line
     checks = [
-        Check("verdict", exercise.verdict, record.get("verdict")),
-        Check("kind", exercise.kind, finding.get("kind")),
-        Check("core", list(exercise.core), finding.get("core")),
-        Check("processor", exercise.risc, finding.get("risc")),
-        Check("waypoint", exercise.waypoint, finding.get("waypoint")),
-        Check("kernel", exercise.kernel.name, finding.get("kernel") and PurePath(finding["kernel"]).name),
-        Check("python_stack", LAUNCHER, LAUNCHER if f"{LAUNCHER}:" in (python_line or "") else python_line),
-        Check("processes_left", [], [*wreck.left, *after.left]),
+        Expectation("verdict", exercise.verdict, record.verdict.value),
+        Expectation("kind", exercise.kind, finding and finding.kind.value),
+        Expectation("core", list(exercise.core), finding and finding.core and list(finding.core)),
+        Expectation("processor", exercise.risc, finding and finding.risc),
+        Expectation("waypoint", exercise.waypoint, finding and finding.waypoint),
+        Expectation("kernel", exercise.kernel.name, finding and finding.kernel and PurePath(finding.kernel).name),
+        Expectation("python_stack", LAUNCHER, LAUNCHER if f"{LAUNCHER}:" in (python_line or "") else python_line),
+        Expectation("processes_left", [], [*wreck.left, *after.left]),
     ]
-    if record.get("target") == "card":
-        states = sorted({card["state"] for card in record.get("cards", [])})
-        checks.append(Check("card_after_reset", [CardState.HEALTHY.value], states))
-    checks.append(Check("next_run", Verdict.PASS.value, after.record.get("verdict")))
+    if record.target == "card":
+        states = sorted({card.state.value for card in record.cards})
+        checks.append(Expectation("card_after_reset", [CardState.HEALTHY.value], states))
+    checks.append(Expectation("next_run", Verdict.PASS.value, after.record.verdict.value))
     return Judged(exercise, checks, wreck.folder)

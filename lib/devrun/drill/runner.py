@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 
 from devrun import terminal
-from devrun.drill.judge import Run
+from devrun.drill.judge import DrillRun
 from devrun.errors import UserError
-from devrun.results.folder import latest_run, read_record
+from devrun.results.folder import latest_run, read_run
 from devrun.supervise import linux
 
 _MARK_VARIABLE = "DEVRUN_DRILL"
@@ -30,7 +30,7 @@ class Runner:
         self._log_dir = log_dir
         self._seen: set[Path] = set()
 
-    def run(self, module: str, *arguments: str, stall_s: float) -> Run:
+    def run(self, module: str, *arguments: str, stall_s: float) -> DrillRun:
         mark = os.urandom(8).hex()
         options = [*self.options, f"--stall={stall_s:f}"]
         # Not `-m devrun`, which would import from the working folder.
@@ -58,7 +58,7 @@ class Runner:
         if folder in self._seen:
             raise UserError(f"devrun exited with status {child.returncode}, and left no run folder in {self._log_dir}")
         self._seen.add(folder)
-        return Run(read_record(folder), str(self._log_dir / "runs" / folder.name), _end_leftovers(mark))
+        return DrillRun(read_run(folder), str(self._log_dir / "runs" / folder.name), _end_leftovers(mark))
 
     def _show_devruns_words(self, lines: Iterable[str]) -> None:
         """What ttnn prints is in the run folder. What devrun says of it is what the drill is there to show."""

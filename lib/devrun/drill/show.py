@@ -38,7 +38,7 @@ def as_text(drill: Drill) -> str:
     passed = sum(kernel.result is Result.PASS for kernel in drill.kernels)
     where = f"{NOT_HARDWARE[drill.target]}; nothing ran on hardware" if drill.target in NOT_HARDWARE else "the card"
     result = drill.result.value.replace("_", " ")
-    lines.append(f"{result}: {passed} of {len(drill.kernels)} kernels handled rightly on {where}")
+    lines.append(f"{result}: {passed} of {len(drill.kernels)} kernels handled correctly on {where}")
     return terminal.plain("\n".join(lines))
 
 

@@ -11,23 +11,22 @@ from devrun.errors import Unavailable
 from devrun.protocol import environment
 from devrun.protocol.card_context import CardContext
 from devrun.protocol.card_wait import CardWait
-from devrun.protocol.lease import HELD_VARIABLE, Cause, Lease
+from devrun.protocol.context import RunContext
+from devrun.protocol.ending import Cause
+from devrun.protocol.lease import HELD_VARIABLE, Lease
 from devrun.protocol.other_cards import OtherCards
 from devrun.protocol.recovery import Recovery, reset_group
-from devrun.results.record import CardRecord, CardState, Verdict
+from devrun.results.record import CardNeed, CardRecord, CardState, Verdict
 from devrun.settings import Settings
 from devrun.targets.card import boards, devices, holders, marks
 from devrun.targets.card.devices import VISIBLE_VARIABLE, Card
 from devrun.targets.card.holders import Monitors
 from devrun.targets.card.locks import Locks
-from devrun.targets.card.marks import CardNeed
 from devrun.wire import events
 from devrun.wire.debugging import SUPERVISOR_VARIABLE
 
 if TYPE_CHECKING:
     import psutil
-
-    from devrun.protocol.watch import Stage
 
 _FIRST_LOOK_S = 0.1
 _SLOWEST_LOOK_S = 10
@@ -35,14 +34,14 @@ _SLOWEST_LOOK_S = 10
 _REASONS_FIT_FOR_A_MARK = (Verdict.HANG, Verdict.TIMEOUT, Verdict.INTERRUPTED)
 
 
-def context_of(stage: Stage, python: str, environ: Mapping[str, str]) -> CardContext:
+def context_of(run: RunContext, python: str, environ: Mapping[str, str]) -> CardContext:
     outputs: list[str] = []
 
     def keep_output(text: str) -> None:
         outputs.append(text)
-        stage.folder.add_evidence("recovery.log", "".join(outputs))
+        run.folder.add_evidence("recovery.log", "".join(outputs))
 
-    return CardContext(stage.loop, stage.settings, python, environ, stage.console.say, keep_output)
+    return CardContext(run.loop, run.settings, python, environ, run.say, keep_output)
 
 
 def versions() -> dict[str, str]:
@@ -98,23 +97,27 @@ class CardLease(Lease):
         self._others = OtherCards([], self._monitors)
         self._members: Callable[[], list[psutil.Process]] = list
         self._put_off: str | None = None
+        self._is_narrowed = self._settings.device is not None or VISIBLE_VARIABLE in context.environ
         self._began = self._next_look = context.loop.now
 
     @property
     def descriptors(self) -> Sequence[int]:
         return self._locks.descriptors
 
-    def acquire(self) -> Mapping[str, str]:
+    def lock(self) -> None:
         any_one = devices.means_any(self._settings.device)
-        narrowed = self._settings.device is not None or VISIBLE_VARIABLE in self._context.environ
-        if narrowed:  # an old ttnn is refused before anything is waited for or touched
+        if self._is_narrowed:  # an old ttnn is refused before anything is waited for or touched
             self._context.showing_only(boards.by_board(self._choices)[0] if any_one else self._choices)
-        while not self.cards or any(self._need(card) for card in self.cards):
-            self._locks.release()
-            self._wait.until_clear(self._try_any if any_one else self._try_all)
+        self._locks.release()
+        self._wait.until_clear(self._try_any if any_one else self._try_all)
+
+    def recover(self) -> Mapping[str, str]:
+        self._recover_patiently()
+        while any(self._need(card) for card in self.cards):
+            self.lock()  # which refuses a card that has just been quarantined, or for `any` takes another
             self._recover_patiently()
         self.cards = devices.refreshed(self.cards)
-        variables = _variables(self._context, self.cards, narrowed=narrowed)
+        variables = _variables(self._context, self.cards, narrowed=self._is_narrowed)
         for card in self.cards:
             file = self._locks.held[card.address]
             file.write(file.read()._replace(need=CardNeed.CHECK))
@@ -158,10 +161,9 @@ class CardLease(Lease):
     def holders(self) -> set[int]:
         return {pid for card in self.cards for pid in self._monitors.users_of(card)}
 
-    def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
+    def _ask_for(self, need: CardNeed, cause: Cause) -> None:
         reason = cause.reason if cause.verdict in _REASONS_FIT_FOR_A_MARK else "the run's own record says why"
         for card in self.cards:
-            need = CardNeed.RESET if needs_reset else CardNeed.CHECK
             self._locks.held[card.address].worsen(need, f"{cause.verdict.value}: {reason}")
         self._locks.wrappers.update_flag()
 
@@ -271,15 +273,17 @@ class InheritedLease(Lease):
         self._monitors = Monitors(context.settings.monitors)
         self._news: events.InnerRunWentWrong | None = None
 
-    def acquire(self) -> Mapping[str, str]:
+    def recover(self) -> Mapping[str, str]:
         return _variables(self._context, self._cards, narrowed=True)
 
     def holders(self) -> set[int]:
         return {pid for card in self._cards for pid in self._monitors.users_of(card)}
 
-    def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
+    def _ask_for(self, need: CardNeed, cause: Cause) -> None:
         if not (self._news and self._news.needs_reset):
-            self._news = events.InnerRunWentWrong(cause.verdict.value, f"in an inner run, {cause.reason}", needs_reset)
+            self._news = events.InnerRunWentWrong(
+                cause.verdict.value, f"in an inner run, {cause.reason}", need is CardNeed.RESET
+            )
 
     def reset(self, survivors: Sequence[str]) -> None:
         # Only now, since the outer run answers by ending this one, evidence and all.

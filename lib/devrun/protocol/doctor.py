@@ -120,10 +120,10 @@ def _state(settings: Settings) -> list[Readiness]:
     except Unavailable as error:
         return [Readiness("state folder", False, str(error))]
     checks = [check]
-    for card in status.survey(settings._replace(device=None))["cards"]:
-        if card["state"] == "quarantined":
-            cure = f"devrun reset --device {card['address']}"
-            checks.append(Readiness(card["address"], False, f"quarantined: {card['cause']}", cure))
+    for card in status.survey(settings._replace(device=None)).cards:
+        if card.state == "quarantined":
+            cure = f"devrun reset --device {card.record.address}"
+            checks.append(Readiness(card.record.address, False, f"quarantined: {card.cause}", cure))
     return checks
 
 

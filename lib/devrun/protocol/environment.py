@@ -19,7 +19,9 @@ from devrun.targets.base import Launch
 
 _CHANGES_VARIABLE = "DEVRUN_CHANGES"
 HOOK_VARIABLE = "TT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE"
+LOGS_VARIABLE = "TT_METAL_LOGS_PATH"
 _LONGEST_EVIDENCE_S = 300
+_HOSTS_MEET_WITHIN_S = 60
 
 
 def users_own() -> dict[str, str]:
@@ -53,7 +55,7 @@ def for_target(user: Mapping[str, str], launch: Launch, workspace: Workspace) ->
     """Enough to open the target's device: for the command, and for the health check."""
     environ = {
         "TT_METAL_CACHE": str(workspace.kept / "kernels"),
-        "TT_METAL_LOGS_PATH": str(workspace.scratch),
+        LOGS_VARIABLE: str(workspace.scratch),
         "TT_METAL_INSPECTOR_RPC_SERVER_ADDRESS": f"localhost:{_free_port()}",
         # Or the last lines before a hang would die with the process, in its buffer.
         "PYTHONUNBUFFERED": "1",
@@ -81,23 +83,43 @@ def _search_paths(launch: Launch, folder: Path) -> dict[str, str]:
     return paths
 
 
-def watchdog_defaults(settings: Settings, stall_s: float, workspace: Workspace) -> dict[str, str]:
+def watchdog_defaults(
+    command: Sequence[str], settings: Settings, stall_s: float, workspace: Workspace
+) -> dict[str, str]:
     defaults = {}
     if stall_s:
         path = str(workspace.launch / "path")
         code = f"import sys; sys.path.append({path!r}); from devrun.wire.hook import main; main()"
         hook = [sys.executable, "-I", "-S", "-c", code, f"{_LONGEST_EVIDENCE_S + settings.hold:.0f}"]
-        defaults["TT_METAL_OPERATION_TIMEOUT_SECONDS"] = f"{stall_s:g}"
+        # Between hosts the runtime also takes this as the time in which they must agree on the fabric's topology.
+        least_s = _HOSTS_MEET_WITHIN_S if _spans_hosts(command) else 0
+        defaults["TT_METAL_OPERATION_TIMEOUT_SECONDS"] = f"{max(stall_s, least_s):g}"
         defaults[HOOK_VARIABLE] = shlex.join(hook)
     if settings.watcher:
         # The runtime reads only the leading integer, so 0.5 would mean no pause at all.
         milliseconds = max(1, round(settings.watcher * 1000))
         defaults["TT_METAL_WATCHER"] = f"{milliseconds}ms" if milliseconds % 1000 else str(milliseconds // 1000)
-        # Keep the log across a second open; keep kernels small enough to fit; never wait for ENTER.
+        # Keep the log across a second open; keep kernels small enough to fit; never wait for ENTER. Under the
+        # watcher the fabric's Ethernet kernels can fail to fit or to link, on boards that are healthy.
         defaults |= dict.fromkeys(
-            ("TT_METAL_WATCHER_APPEND", "TT_METAL_WATCHER_NOINLINE", "TT_METAL_WATCHER_DISABLE_PAUSE"), "1"
+            (f"TT_METAL_WATCHER_{name}" for name in ("APPEND", "NOINLINE", "DISABLE_PAUSE", "DISABLE_ETH")), "1"
         )
     return defaults
+
+
+def runs_a_wrapper_script(command: Sequence[str]) -> bool:
+    """tt-metal's own look for the watcher's log under the working folder, so it has to stay there."""
+    return not _programs(command).isdisjoint(("run_safe_pytest.sh", "tt-probe.sh"))
+
+
+def _spans_hosts(command: Sequence[str]) -> bool:
+    is_one_rank = "TT_MESH_HOST_RANK" in os.environ or os.environ.get("OMPI_COMM_WORLD_SIZE", "1") != "1"
+    return is_one_rank or not _programs(command).isdisjoint(("tt-run", "ttrun.py", "mpirun", "mpiexec", "mpirun-ulfm"))
+
+
+def _programs(command: Sequence[str]) -> set[str]:
+    """What may be a program's name, also inside a shell line."""
+    return {word.rpartition("/")[2] for line in command for word in line.split()}
 
 
 def with_changes_noted(environ: Mapping[str, str], user: Mapping[str, str]) -> dict[str, str]:

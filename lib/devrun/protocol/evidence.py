@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from devrun.protocol import stacks
-from devrun.results import provenance
+from devrun.protocol import provenance, stacks
 from devrun.results.folder import RunFolder
+from devrun.results.secrets import Secrets
 from devrun.supervise import tree
 from devrun.supervise.capture import capture
 from devrun.supervise.loop import Loop
@@ -40,7 +40,9 @@ class Evidence:
 
     def keep_processes(self, members: Sequence[psutil.Process], own: Sequence[str], suspect: int | None) -> None:
         """The tree and its stacks. `own` tells the target's processes, whose stacks are of no interest."""
-        self._folder.add_evidence("processes.txt", "".join(map(_process_line, members)))
+        self._folder.add_evidence(
+            "processes.txt", "".join(_process_line(member, self._folder.secrets) for member in members)
+        )
         self.source_roots += [*working_folders(members), *_ttnn_folders(members)]
         users = [member for member in members if not is_targets_own(member, own)]
         pythons = stacks.pythons(users, suspect)
@@ -76,7 +78,9 @@ class Evidence:
                 kept_as = "watcher.log" if name == path.name else name
                 with contextlib.suppress(OSError), path.with_name(name).open("rb") as file:
                     file.seek(max(0, os.fstat(file.fileno()).st_size - _WATCHER_TAIL_BYTES))
-                    self._folder.add_evidence(f"{number + 1}.{kept_as}" if number else kept_as, file.read())
+                    self._folder.add_evidence(
+                        f"{number + 1}.{kept_as}" if number else kept_as, file.read(), [path.with_name(name)]
+                    )
 
     def keep_kernel_sources(self, kernels: Iterable[str]) -> None:
         # Source files only: the name comes from a log, and a run folder gets passed around.
@@ -84,14 +88,19 @@ class Evidence:
             with contextlib.suppress(OSError, ValueError, StopIteration):
                 source = next(root / kernel for root in self.source_roots if (root / kernel).is_file())
                 with source.open("rb") as file:
-                    self._folder.add_evidence(f"kernels/{source.name}", file.read(_SOURCE_BYTES))
+                    self._folder.add_evidence(f"kernels/{source.name}", file.read(_SOURCE_BYTES), [source])
 
     def keep_diff(self) -> None:
-        if provenance.in_git_checkout(self._cwd):
-            argv = ["git", "--no-optional-locks", "diff", "--no-color", "--no-ext-diff", "HEAD"]
-            returncode, diff = capture(self._loop, argv, _DIFF_LIMIT_S)
-            if returncode == 0 and diff:
-                self._folder.add_evidence("uncommitted.diff", diff)
+        if not provenance.in_git_checkout(self._cwd):
+            return
+        git_diff = ["git", "--no-optional-locks", "diff", "--no-color", "--no-ext-diff", "--no-relative", "HEAD"]
+        returncode, diff = capture(self._loop, git_diff, _DIFF_LIMIT_S)
+        if returncode == 0 and diff:
+            top = next(folder for folder in (self._cwd, *self._cwd.parents) if os.access(folder / ".git", os.F_OK))
+            names = capture(self._loop, [*git_diff, "--name-only", "-z"], _DIFF_LIMIT_S).output.split("\0")
+            # What the diff deletes comes from .git.
+            sources = [top / ".git", *(top / name for name in names if name)]
+            self._folder.add_evidence("uncommitted.diff", self._folder.secrets.hide_in_source(diff).encode(), sources)
 
     def _add_stack(self, text: str) -> None:
         self._stacks += text + "\n"
@@ -120,9 +129,9 @@ def _ttnn_folders(members: Iterable[psutil.Process]) -> list[Path]:
     return folders
 
 
-def _process_line(process: psutil.Process) -> str:
+def _process_line(process: psutil.Process, secrets: Secrets) -> str:
     try:
         state = f"{process.pid} parent {process.ppid()} {process.status()}, {sum(process.cpu_times()[:2]):.1f} s of CPU"
     except psutil.Error:
         state = f"{process.pid} gone"
-    return f"{state}: {shlex.join(provenance.without_secrets(tree.command_line(process)))}\n"
+    return f"{state}: {shlex.join(secrets.hide_command(tree.command_line(process)))}\n"

@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from devrun.results.record import CardRecord, Verdict
+from devrun.protocol.ending import Cause, Ending, card_need
+from devrun.results.record import CardNeed, CardRecord
 
 if TYPE_CHECKING:
     import psutil
 
 HELD_VARIABLE = "DEVRUN_HELD_CARDS"
-
-
-class Cause(NamedTuple):
-    """Why a run was not a pass."""
-
-    verdict: Verdict
-    reason: str
 
 
 class Lease:
@@ -32,8 +26,11 @@ class Lease:
         """The locks, for a guardian to share."""
         return ()
 
-    def acquire(self) -> Mapping[str, str]:
-        """Lock, recover and mark the cards. Returns the variables that show the command those cards alone."""
+    def lock(self) -> None:
+        """Wait until the cards are ours alone."""
+
+    def recover(self) -> Mapping[str, str]:
+        """Recover those left dirty, and mark all dirty. Returns the variables that show the command them alone."""
         return {}
 
     def poll(self, members: Callable[[], list[psutil.Process]]) -> str | None:
@@ -44,8 +41,13 @@ class Lease:
         """Whom the driver lists as having one of the cards open."""
         return set()
 
-    def suspect(self, cause: Cause, *, needs_reset: bool) -> None:
-        """Note at once, in case devrun dies, that the cards need a reset or at least a health check."""
+    def mark(self, ending: Ending) -> None:
+        """Note what the cards need after this ending. It is done at once, in case devrun dies."""
+        if need := card_need(ending):
+            self._ask_for(need, ending.cause)
+
+    def _ask_for(self, need: CardNeed, cause: Cause) -> None:
+        pass
 
     def reset(self, survivors: Sequence[str]) -> None:
         """Call once the tree has ended: reset the cards whose marks call for it."""

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from devrun.results.folder import RunFolder
-from devrun.results.record import RunRecord
+from devrun.errors import UserError
+from devrun.protocol.context import RunContext
+from devrun.results.reader import MAX_OBJECTS, RowReader
 from devrun.wire import events
-from devrun.wire.rows import Row, Status
+from devrun.wire.rows import Row, Status, failing_keys, reason_of, status_of, with_ignored_keys
 
 
 class Progress:
-    """Keeps `record` and the rows on disk up to date, so that they tell the story even if devrun is killed."""
+    """Keeps the record and the rows on disk up to date, so that they tell the story even if devrun is killed."""
 
-    def __init__(self, record: RunRecord, folder: RunFolder) -> None:
+    def __init__(self, context: RunContext) -> None:
         self.pid: int | None = None
         """The process that started the latest case or test."""
         self.last_case_change = 0.0
         """When a case last started or ended."""
-        self._record = record
-        self._folder = folder
+        self._run, self._folder, self._observer = context.run, context.folder, context.observer
+        self._reader = RowReader()
+        self._statuses: Counter[Status] = Counter()
+        self._first_failure: str | None = None
         self._params: dict[str, Any] | None = None
         """Those of the case that is running. None between cases, and for a test."""
         self._tests: dict[int, tuple[float, str | None]] = {}
@@ -31,32 +36,43 @@ class Progress:
         """Each change to those: when, in which process, and what it replaced."""
 
     @property
-    def board(self) -> str:
-        return "+".join(sorted({card["board"] for card in self._record["cards"] if card["board"]}))
+    def failure(self) -> str | None:
+        """Why the command's own output keeps it from passing, whatever its exit status."""
+        return self._first_failure or self._failure_outside_rows
+
+    @property
+    def only_rows_failed(self) -> bool:
+        return not self._failure_outside_rows
 
     def hear(self, pid: int, event: events.Event, now: float) -> None:
-        record = self._record
+        run = self._run
         match event:
             case events.ProbeStarted(probe, seed, versions):
-                record.update({"probe": probe, "seed": seed, "planned": [], "versions": record["versions"] | versions})
+                run.probe, run.seed, run.planned, run.versions = probe, seed, [], run.versions | versions
             case events.CasePlanned(case):
-                record.setdefault("planned", []).append(case)
+                run.planned.append(case)
             case events.CaseStarted(case, params):
                 self.pid, self._params, self.last_case_change = pid, params, now
-                record.update({"case": case, "step": None})
-                self._folder.save(record)
+                run.case, run.step = case, None
+                run.planned += [case] * (case not in run.planned)
+                self._folder.save(run)
             case events.StepStarted(step):
-                record["step"] = step
+                run.step = step
             case events.CaseEnded(row):
                 self._params, self.last_case_change = None, now
-                record.update({"case": None, "step": None})
-                if row.get("status") != Status.PASS:
-                    record.setdefault("first_failed_case", row["case"])
-                self._folder.add_rows([row])
+                run.case = run.step = None
+                event = events.CaseEnded(*self._add([row]))
             case events.TestStarted(node_id):
                 self._change_test(pid, node_id, now)
             case events.TestEnded():
                 self._change_test(pid, None, now)
+            case events.TestReported(row):
+                self._add([row])
+        if self._observer:
+            self._observer(event)
+
+    def hear_stdout(self, chunk: bytes) -> None:
+        self._add_printed(self._reader.feed(chunk))
 
     def look_back(self, then: float, suspects: Sequence[int] = ()) -> None:
         """Name the test that was running then. pytest-timeout may since have moved on from the one that hung.
@@ -70,23 +86,65 @@ class Progress:
             tests[pid] = replaced
         running = [(pid not in suspects, since, pid, node_id) for pid, (since, node_id) in tests.items() if node_id]
         if any(since <= then for since, _ in tests.values()) and self._params is None:
-            self.pid, self._record["case"] = min(running)[2:] if running else (None, None)
+            self.pid, self._run.case = min(running)[2:] if running else (None, None)
+
+    def close(self, status: Status, reason: str) -> None:
+        """Call once the output has ended. A case that was still running gets a row with this status."""
+        run = self._run
+        self._add_printed(self._reader.finish())
+        if self._params is not None:
+            row = {"probe": run.probe, "case": run.case, **self._params, "target": run.target, "status": status.value}
+            self._add(
+                [row | {"checks": {}, "seed": run.seed, "watcher": run.watcher, "board": run.board, "error": reason}]
+            )
+        if skipped := self._statuses[Status.SKIPPED]:
+            run.notes.append(f"{skipped:,} of {self._statuses.total():,} cases were skipped, and not judged")
+        if self._reader.overflowed:
+            run.notes.append(f"over {MAX_OBJECTS:,} JSON objects were printed; of the rest only a failure is kept")
+        if any(row.is_cut_off for row in self._reader.broken):
+            run.notes.append("the output ends in the middle of a row")
+
+    @property
+    def _failure_outside_rows(self) -> str | None:
+        if broken := next((row for row in self._reader.broken if not row.is_cut_off), None):
+            return f"a row cannot be read, and may have failed: {broken.text}"
+        return "the script printed FAILED" if self._reader.said_failed else None
 
     def _change_test(self, pid: int, node_id: str | None, now: float) -> None:
         self._earlier_tests.append((now, pid, self._tests.get(pid, (math.inf, None))))
         self._tests[pid] = now, node_id
         self.look_back(now)
 
-    def close_open_case(self, status: Status, reason: str) -> None:
-        """Add the row that the probe did not live to write."""
-        if self._params is not None:
-            record = self._record
-            row = {"probe": record.get("probe"), "case": record["case"], **self._params, "target": record["target"]}
-            row |= {"status": status.value, "checks": {}, "seed": record.get("seed"), "watcher": record.get("watcher")}
-            self._folder.add_rows([row | {"board": self.board or None, "error": reason}])
+    def _add_printed(self, rows: list[Row]) -> None:
+        # A probe prints the rows that it has already sent. One that it could not send must not be lost.
+        if fresh := [row for row in rows if not self._was_sent(row)]:
+            self._add(fresh)
 
-    def add_printed(self, rows: list[Row]) -> None:
-        # A probe prints the rows that it has already sent.
-        fresh = [row for row in rows if not ("probe" in self._record and {"probe", "case", "checks"} <= row.keys())]
-        if fresh:
-            self._folder.add_rows(fresh)
+    def _was_sent(self, row: Row) -> bool:
+        is_a_probes = self._run.probe is not None and {"probe", "case", "checks"} <= row.keys()
+        return is_a_probes and (self._first_failure is not None or not status_of(row).is_failure)
+
+    def _add(self, rows: list[Row]) -> list[Row]:
+        """Returns them as they were stored."""
+        secrets = self._folder.secrets
+        rows = [secrets.hide_in(with_ignored_keys(row, self._ignore) if failing_keys(row) else row) for row in rows]
+        for row in rows:
+            status = status_of(row)
+            self._statuses[status] += 1
+            if isinstance(row.get("error"), str):
+                row["error"] = secrets.hide(row["error"])
+            if status.is_failure and not self._first_failure:
+                self._run.first_failed_case = None if row.get("case") is None else str(row["case"])
+                why = reason_of(row).strip().partition("\n")[0][:200]
+                which = f"the case {row['case']}" if self._run.first_failed_case else "a row"
+                self._first_failure = f"{which} did not pass" + (f" ({why})" if why else "")
+        self._folder.add_rows(rows)
+        return rows
+
+    @cached_property
+    def _ignore(self) -> Sequence[str]:
+        from devrun.gate.rules import project_rules
+
+        with contextlib.suppress(UserError):  # the gate says what is wrong with them; until then nothing is excused
+            return project_rules().ignore
+        return ()

@@ -14,11 +14,11 @@ from devrun.errors import Unavailable
 from devrun.protocol import versions
 from devrun.protocol.card_commands import CardCommands, CommandResult, Shows
 from devrun.protocol.card_context import CardContext
+from devrun.results.record import CardNeed
 from devrun.settings import Settings
 from devrun.targets.card import boards, broker, devices, holders
 from devrun.targets.card.devices import Card
 from devrun.targets.card.locks import Locks
-from devrun.targets.card.marks import CardNeed
 
 ATTEMPTS = 2
 

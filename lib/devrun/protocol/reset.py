@@ -40,4 +40,4 @@ def reset_cards(settings: Settings) -> ResetResult:
                 for action in lease.actions:
                     say(action)
             records = lease.records()
-    return ResetResult(all(card["state"] == CardState.HEALTHY for card in records), records, lease.actions)
+    return ResetResult(all(card.state == CardState.HEALTHY for card in records), records, lease.actions)

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devrun.results.finding import Finding, Kind
 from devrun.results.folder import RUNTIME_WATCHER_LOG
 
 if TYPE_CHECKING:
     import psutil
 
-    from devrun.triage.findings import Finding
+    from devrun.triage.stall import StallTracker
 
 _READ_BYTES = 8 << 20
 _MOST_LOGS = 64
@@ -27,22 +28,25 @@ class _Log:
 
         self.path, self.offset, self.inode = path, 0, inode
         self.tracker = StallTracker()
-        self.writers = [member for member in members if tree.writes_to(member.pid, path)] or members
+        writers = [member for member in members if tree.writes_to(member.pid, path)]
+        self.writers, self.has_our_writer = writers or members, bool(writers)
 
 
 class WatcherLogs:
     def __init__(
         self,
-        own_folder: Path | None,
+        root: Path,
         stall_s: float,
         members: Callable[[], list[psutil.Process]],
         say: Callable[[str], None],
+        *,
+        is_own: bool,
     ) -> None:
-        """A log under `own_folder`, which no other run uses, is followed even if its announcement never arrives."""
+        """The log under `root` is followed even if its announcement never arrives. `is_own` if no other run uses it."""
         # The kernel stamps files by a coarser clock than ours.
         self._began_ns = time.time_ns() - 20_000_000
-        self._candidates = [own_folder / RUNTIME_WATCHER_LOG] if own_folder else []
-        self._own = set(self._candidates)
+        self._candidates = [Path(os.path.normpath(root / RUNTIME_WATCHER_LOG))]
+        self._own = set(self._candidates if is_own else ())
         self._logs: dict[Path, _Log] = {}
         self._shared: set[Path] = set()
         self._stall_s, self._members, self._say = stall_s, members, say
@@ -63,6 +67,26 @@ class WatcherLogs:
     def writers(self) -> list[int]:
         """The processes that have a device open under the watcher."""
         return [writer.pid for path in self.paths for writer in self._logs[path].writers]
+
+    @property
+    def dumps(self) -> int:
+        return sum(tracker.dumps for tracker in self._surely_ours())
+
+    @property
+    def is_attached(self) -> bool:
+        """Whether the watcher of this run has a device that it has not let go of."""
+        return any(tracker.is_attached for tracker in self._surely_ours())
+
+    @property
+    def has_a_rhythm(self) -> bool:
+        """Whether it is known when its next dump is due."""
+        return all(tracker.interval is not None for tracker in self._surely_ours() if tracker.is_attached)
+
+    def has_fallen_silent(self, now: float) -> bool:
+        return any(tracker.is_attached and tracker.is_overdue(now) for tracker in self._surely_ours())
+
+    def _surely_ours(self) -> list[StallTracker]:
+        return [log.tracker for path, log in self._logs.items() if path in self._own or log.has_our_writer]
 
     def follow(self, path: Path) -> None:
         path = Path(os.path.normpath(path))
@@ -110,17 +134,16 @@ class WatcherLogs:
             log.tracker.feed(data, min(now, max(self._last_read, written)))
             overflowed = b"(OVERFLOW)" in data and not self.overflows
             accuses = overflowed or (self._stall_s and log.tracker.stuck(self._stall_s))
-            if accuses and path not in self._own and self._is_shared(path):
+            if accuses and path not in self._own and self._is_shared(path, is_growing=not overflowed):
                 self._shared.add(self._logs.pop(path).path)
                 self._say(f"warning: another run writes {path} too, so it proves nothing; unset TT_METAL_LOGS_PATH")
             elif overflowed:
-                from devrun.triage.findings import Kind
                 from devrun.triage.logs import read_text
 
                 found_in_text = read_text(data.decode(errors="replace"))
                 self.overflows = [finding for finding in found_in_text if finding.kind is Kind.STACK_OVERFLOW]
 
-    def _is_shared(self, path: Path) -> bool:
+    def _is_shared(self, path: Path, *, is_growing: bool) -> bool:
         """Asked only before a verdict, since it means a walk through every process of the host."""
         import psutil
 
@@ -128,4 +151,7 @@ class WatcherLogs:
 
         writers = {pid for pid in psutil.pids() if tree.writes_to(pid, path)}
         strangers = writers - {member.pid for member in self._members()}
+        # Another user's descriptors cannot be seen, so a log that grows without a writer of ours is a stranger's.
+        if not (writers or self._logs[path].has_our_writer) and (is_growing or path.stat().st_uid != os.geteuid()):
+            return True
         return any(tree.writes_to(pid, path) for pid in strangers)  # and not one of ours that has just ended

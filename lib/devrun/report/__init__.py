@@ -1,1 +1,1 @@
-"""Runs and findings as people and other programs read them: terminal, HTML, Markdown and JUnit."""
+"""Runs and findings as people and other programs read them. Nothing here judges: it renders what was decided."""

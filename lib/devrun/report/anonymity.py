@@ -6,10 +6,10 @@ import contextlib
 import getpass
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from devrun.report.markup import clean
+from devrun.results.record import Run
 
 _PART = r"""[^\s/'"`:,;()<>\[\]{}=|]+"""
 _PATH = re.compile(rf"(?:(?<![\w.*/)\]}}])|(?<=-[IL])|(?<=file://))(?:~[\w.-]*)?(?:/{_PART})+")
@@ -24,12 +24,12 @@ _GENERIC = {"root", "localhost", "ubuntu", "user", "runner", "admin", "test", "c
 class Anonymiser:
     """The run may have been made elsewhere, so names are learnt from its record and its texts, and from here too."""
 
-    def __init__(self, record: Mapping[str, Any], hosts: Iterable[str], texts: Iterable[str]) -> None:
-        self._cwd = str(record.get("cwd") or "").rstrip("/")
+    def __init__(self, record: Run, hosts: Iterable[str], texts: Iterable[str]) -> None:
+        self._cwd = record.cwd.rstrip("/")
         users = {name for text in (str(record), *texts) for name in _HOME.findall(text)}
         with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
             users.add(getpass.getuser())
-        machines = {*hosts, str(record.get("host") or ""), os.uname().nodename}
+        machines = {*hosts, record.host, os.uname().nodename}
         machines |= {name.partition(".")[0] for name in machines}
         self._names = {name.lower(): word for word, names in (("USER", users), ("HOST", machines)) for name in names}
         telling = sorted(self._names.keys() - _GENERIC - {""}, key=len, reverse=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from devrun.gate.rules import Role
-from devrun.report.entry import History
+from devrun.report.item import ChartData
 from devrun.results.accepted import Acceptance
 from devrun.results.origin import Origin
 
@@ -27,7 +27,7 @@ class Accepted(NamedTuple):
     x: float
     until: float
     y: int
-    entry: Acceptance
+    acceptance: Acceptance
 
 
 class Chart(NamedTuple):
@@ -57,7 +57,7 @@ class Chart(NamedTuple):
         return [Dot(x, y, value, self.nights[x]) for x, y, value in zip(self.xs, self.ys, self.values, strict=True)]
 
 
-def chart(history: History) -> Chart | None:
+def chart(history: ChartData) -> Chart | None:
     """None if it has no point to draw."""
     series = history.series
     # The band of a signed error is about its size. What JSON could not hold is stored as None.

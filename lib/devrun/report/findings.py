@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shlex
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from devrun.results.record import Verdict
+from devrun.results.finding import Finding
+from devrun.results.record import Run, Verdict
 from devrun.terminal import plain, program
-from devrun.triage.findings import Finding, reset_advised
+from devrun.triage.ranking import reset_advised
 
 _MAX_SIDE = 32
 _MAX_GRIDS = 4
@@ -75,9 +76,7 @@ def render(findings: Sequence[Finding], *, width: int = 100, colour: bool = Fals
     return "\n\n".join(blocks)
 
 
-def render_triage(
-    findings: Sequence[Finding], runs: Sequence[tuple[Path, Mapping[str, Any]]], *, width: int, colour: bool
-) -> str:
+def render_triage(findings: Sequence[Finding], runs: Sequence[tuple[Path, Run]], *, width: int, colour: bool) -> str:
     """All that `devrun triage` prints: the runs that it read, the findings, and what to run next."""
     blocks = [_run(path, record, width) for path, record in runs]
     blocks.append(render(findings, width=width, colour=colour) or "No finding: nothing here shows a known failure.")
@@ -86,28 +85,27 @@ def render_triage(
     blocks += [
         f"For a bug report: {program()} report {plain(shlex.quote(str(path)))} --issue"
         for path, record in runs
-        if record.get("verdict") in _REPORTABLE
+        if record.verdict in _REPORTABLE
     ]
     return "\n\n".join(blocks)
 
 
-def _run(path: Path, record: Mapping[str, Any], width: int) -> str:
-    def items(key: str) -> list[Any]:
-        return record[key] if isinstance(record.get(key), list) else []
-
+def _run(path: Path, run: Run, width: int) -> str:
     details = [
         ("run", path),
-        ("verdict", ": ".join(str(record[key]) for key in ("verdict", "reason") if record.get(key))),
-        ("target", record.get("target")),
-        *((key, record.get(key)) for key in ("case", "step") if record.get("case") or record.get("verdict") != "fail"),
-        ("python", record.get("python_line")),
-        *(("recovery", action) for action in items("recovery")),
-        *(("card", f"{c.get('address')} was left {c.get('state')}") for c in items("cards") if isinstance(c, dict)),
-        *(("survivor", process) for process in items("survivors")),
+        ("verdict", ": ".join(filter(None, (run.verdict.value, run.reason)))),
+        ("target", run.target),
+        ("case", run.case),
+        ("step", run.step if run.case or run.verdict is not Verdict.FAIL else None),
+        ("python", run.python_line),
+        *(("note", note) for note in run.notes),
+        *(("recovery", action) for action in run.recovery),
+        *(("card", f"{card.address} was left {card.state.value}") for card in run.cards),
+        *(("survivor", process) for process in run.survivors),
     ]
     lines = [wrap(str(value), width, f"{name:<11}", " " * 11) for name, value in details if value]
-    if record.get("reproduce") and record.get("verdict") != "pass":
-        lines.append(f"reproduce  {plain(str(record['reproduce']))}")  # not wrapped, so that it can be pasted
+    if run.reproduce and run.verdict is not Verdict.PASS:
+        lines.append(f"reproduce  {plain(run.reproduce)}")  # not wrapped, so that it can be pasted
     return "\n".join(lines)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from devrun.report.entry import Entry
+from devrun.night.model import Blame, ProblemKind, Severity
+from devrun.report.item import ReportItem
 from devrun.report.markup import clipped, line
 from devrun.report.model import Report
-from devrun.report.words import explanation
-from devrun.results.night import Blame, Weight
+from devrun.report.summary import explanation
 from devrun.wire.rows import Status
 
 _LONGEST_TEXT = 8000
@@ -23,22 +23,24 @@ def render(report: Report) -> str:
     root = Element("testsuites", name=line(report.title))
     suites: dict[str, Element] = {}
 
-    def add(probe: str, name: str, seconds: float | None, entries: Sequence[Entry]) -> None:
+    def add(probe: str, name: str, seconds: float | None, items: Sequence[ReportItem]) -> None:
         if probe not in suites:
             suites[probe] = SubElement(root, "testsuite", name=line(probe))
         case = SubElement(suites[probe], "testcase", classname=line(probe), name=line(name, 1000))
         case.set("time", f"{seconds or 0:.3f}")
-        if entries:
-            _add_outcome(case, entries)
+        if items:
+            _add_outcome(case, items)
 
     for source in report.sources:
         for result in source.night.cases:
-            entries = by_case.get((id(source), result.probe, result.case), [])
+            items = by_case.get((id(source), result.key), [])
             # A plain run may have several rows of one name, and only the bad ones are to blame.
-            own = [entry for entry in entries if result.status is not Status.PASS or entry.problem.metric]
+            own = [item for item in items if result.status is not Status.PASS or item.problem.metric]
             add(result.probe, result.case, result.duration_s, own)
-    for entry in caseless:
-        add(entry.problem.probe or _NIGHT, entry.problem.case or _name(entry), None, [entry])
+            if result.status is Status.SKIPPED and not own:
+                SubElement(suites[result.probe][-1], "skipped", message=line(result.reason, 1000))
+    for item in caseless:
+        add(item.problem.probe or _NIGHT, item.problem.case or _name(item), None, [item])
     if not report.is_green and root.find(".//failure") is None and root.find(".//error") is None:
         # Cases that were not run count as skipped, and to a CI server a night of those is green.
         add(_NIGHT, "every case ran", None, [])
@@ -49,35 +51,37 @@ def render(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _name(entry: Entry) -> str:
+def _name(item: ReportItem) -> str:
     """A probe's trouble keeps one name from night to night. The night's may be several of a kind."""
-    return entry.kind if entry.problem.probe else f"{entry.kind}: {entry.message}"
+    return item.kind if item.problem.probe else f"{item.kind}: {item.message}"
 
 
-def _sorted_out(report: Report) -> tuple[dict[object, list[Entry]], list[Entry]]:
-    by_case: dict[object, list[Entry]] = {}
+def _sorted_out(report: Report) -> tuple[dict[object, list[ReportItem]], list[ReportItem]]:
+    by_case: dict[object, list[ReportItem]] = {}
     caseless = []
-    for folded in report.open_entries:
-        for entry in (folded, *folded.alike):
-            if entry.case:
-                by_case.setdefault((id(entry.source), *entry.problem[:2]), []).append(entry)
-            elif entry.problem.weight is not Weight.WARNING:
-                caseless.append(entry)
+    for folded in report.open_items:
+        for item in (folded, *folded.alike):
+            if item.problem.weight is Severity.WARNING:
+                continue
+            if item.case:
+                by_case.setdefault((id(item.source), item.problem.case_key), []).append(item)
+            else:
+                caseless.append(item)
     return by_case, caseless
 
 
-def _add_outcome(case: Element, entries: Sequence[Entry]) -> None:
+def _add_outcome(case: Element, items: Sequence[ReportItem]) -> None:
     """One element, since most readers show only the first."""
-    red = [entry for entry in entries if entry.problem.weight is Weight.RED and entry.problem.kind != Status.NOT_RUN]
-    first = (red or entries)[0]
+    red = [item for item in items if item.problem.is_red and item.problem.kind is not ProblemKind.NOT_RUN]
+    first = (red or items)[0]
     tag = "skipped" if not red else "error" if first.problem.blame is Blame.MACHINE else "failure"
-    message = "; ".join(": ".join(filter(None, (entry.problem.metric, entry.message))) for entry in red or entries)
+    message = "; ".join(": ".join(filter(None, (item.problem.metric, item.message))) for item in red or items)
     outcome = SubElement(case, tag, message=line(message if red else f"{first.kind}: {message}", 1000))
     if red:
-        outcome.set("type", line(first.problem.kind))
-        outcome.text = clipped("\n\n".join(map(explanation, entries)), _LONGEST_TEXT)
-    if first.evidence.output:
-        SubElement(case, "system-out").text = clipped(first.evidence.output, _LONGEST_TEXT)
+        outcome.set("type", first.problem.kind.value)
+        outcome.text = clipped("\n\n".join(map(explanation, items)), _LONGEST_TEXT)
+    if first.details.output:
+        SubElement(case, "system-out").text = clipped(first.details.output, _LONGEST_TEXT)
 
 
 def _count(element: Element) -> None:

@@ -12,15 +12,15 @@ from devrun.targets.card.status import HostStatus
 
 def render_status(status: HostStatus) -> str:
     lines = []
-    for card in status["cards"]:
-        number = "-" if card["number"] is None else card["number"]
-        lines.append(f"card {number}  {card['address']}  {card['board'] or 'unknown board'}  {card['state']}")
-        details = [("cause", card["cause"]), ("held by", card["held_by"]), ("open in", ", ".join(card["open_in"]))]
-        if card["state"] in ("dirty", "quarantined") and not card["held_by"]:
-            cure = f"{terminal.program()} reset --device {card['address']}"
-            details.append(("next", cure if card["state"] == "quarantined" else f"the next run recovers it, or {cure}"))
+    for card in status.cards:
+        number = "-" if card.record.number is None else card.record.number
+        lines.append(f"card {number}  {card.record.address}  {card.record.board or 'unknown board'}  {card.state}")
+        details = [("cause", card.cause), ("held by", card.held_by), ("open in", ", ".join(card.open_in))]
+        if card.state in ("dirty", "quarantined") and not card.held_by:
+            cure = f"{terminal.program()} reset --device {card.record.address}"
+            details.append(("next", cure if card.state == "quarantined" else f"the next run recovers it, or {cure}"))
         lines += [wrap(text, terminal.width(), f"  {name:<9}", " " * 11) for name, text in details if text]
-    return terminal.plain("\n".join([*lines, *status["notes"]]))
+    return terminal.plain("\n".join([*lines, *status.notes]))
 
 
 def render_readiness(checks: Sequence[Readiness], verdict: str) -> str:

@@ -6,29 +6,35 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from devrun.report.entry import Entry, History, Topic, version_changes, with_evidence
+from devrun.night.causes import common_cause
+from devrun.night.load import StoredNight
+from devrun.night.model import Age, Blame, CaseResult, ProblemKind, Severity
+from devrun.night.shards import WholeNight
+from devrun.report.item import ChartData, Group, ReportItem, Topic, version_changes, with_details
 from devrun.report.markup import counted
-from devrun.report.sources import Source
-from devrun.results.night import Age, Blame, CaseResult, Problem, Weight
 from devrun.results.origin import Origin
-from devrun.results.record import Verdict
 from devrun.targets import NOT_HARDWARE
-from devrun.wire.rows import CheckStatus, Status
+from devrun.wire.rows import CheckStatus, Status, checks_with
 
-MOST_WITH_EVIDENCE = 200
-_NOT_GATED = "nothing was gated"
-_UNFINISHED = {
-    Verdict.RUNNING: "it has no verdict: it is still going, or devrun was killed or the host went down",
-    Verdict.INTERRUPTED: "it was cut short",
-    Verdict.UNAVAILABLE: "nothing could be run",
-}
+MOST_WITH_DETAILS = 200
 
 
 class Report(NamedTuple):
-    sources: Sequence[Source]
-    is_merged: bool
-    topics: Mapping[Topic, Sequence[Entry]]
-    """Only those that have entries."""
+    night: WholeNight
+    topics: Mapping[Topic, Sequence[ReportItem]]
+    """Only those that have items."""
+
+    @property
+    def sources(self) -> Sequence[StoredNight]:
+        return self.night.shards
+
+    @property
+    def is_merged(self) -> bool:
+        return self.night.is_merged
+
+    @property
+    def groups(self) -> dict[Topic, list[Group]]:
+        return {topic: _grouped(items) for topic, items in self.topics.items()}
 
     @property
     def title(self) -> str:
@@ -43,8 +49,8 @@ class Report(NamedTuple):
         return min((source.night.origin for source in self.sources), key=lambda origin: origin.order)
 
     @property
-    def open_entries(self) -> list[Entry]:
-        return [entry for topic, entries in self.topics.items() if topic is not Topic.FIXED for entry in entries]
+    def open_items(self) -> list[ReportItem]:
+        return [item for topic, items in self.topics.items() if topic is not Topic.FIXED for item in items]
 
     @property
     def cases(self) -> list[CaseResult]:
@@ -52,7 +58,7 @@ class Report(NamedTuple):
 
     @property
     def is_green(self) -> bool:
-        return not any(entry.problem.weight is Weight.RED for entry in self.open_entries)
+        return self.night.is_green
 
     @property
     def colour(self) -> str:
@@ -60,12 +66,12 @@ class Report(NamedTuple):
 
     @property
     def headline(self) -> str:
-        nouns = {Topic.FAILED: "failure", Topic.MACHINE: "machine problem"}
+        nouns = {Topic.FAILED: "failure", Topic.MACHINE: "machine problem", Topic.SUSPECT: "suspect"}
         parts = [
-            f"{len(entries):,} fixed"
+            f"{len(items):,} fixed"
             if topic is Topic.FIXED
-            else counted(len(entries), nouns.get(topic, f"{topic.value} failure"))
-            for topic, entries in self.topics.items()
+            else counted(len(items), nouns.get(topic, f"{topic.value} failure"))
+            for topic, items in self.groups.items()
         ]
         return ", ".join(parts) or "nothing failed"
 
@@ -76,7 +82,7 @@ class Report(NamedTuple):
 
     @property
     def compared(self) -> int:
-        return sum(source.night.gate.judgement.get("compared", 0) for source in self.sources if source.night.gate)
+        return sum(source.night.compared for source in self.sources)
 
     @property
     def tally(self) -> str:
@@ -90,7 +96,7 @@ class Report(NamedTuple):
         nights = [source.night for source in self.sources]
         said = list(self._without_hardware())
         for source in self.sources:
-            if not (source.night.gate and source.night.gate.judgement.get("compared")):
+            if not source.night.compared:
                 where = f" in shard {source.night.shard}" if self.compared else ""
                 said.append(f"Nothing was gated{where}: {_why_not_gated(source)}.")
         said += [f"Only the red cases of {night.rerun_of} were run." for night in nights if night.rerun_of]
@@ -127,97 +133,91 @@ class Report(NamedTuple):
     @property
     def improvements(self) -> list[str]:
         gates = (source.night.gate for source in self.sources if source.night.gate)
-        found = (finding for gate in gates for finding in gate.judgement.get("improvements", ()))
-        return [f"{f['probe']} {f['case']} {f['metric']}: {f['message']}" for f in found]
+        found = (finding for gate in gates for finding in gate.judgement.improvements)
+        return [f"{each.probe} {each.case} {each.metric}: {each.message}" for each in found]
 
     @property
     def notes(self) -> list[str]:
         notes: list[str] = []
         not_gated, skipped = Counter[str](), Counter[str]()
         for night in (source.night for source in self.sources):
-            judgement = night.gate.judgement if night.gate else {}
-            # Where nothing was compared, that note has become a caveat.
-            notes += [note for note in night.notes if judgement.get("compared") or not note.startswith(_NOT_GATED)]
-            notes += judgement.get("notes", ())
-            not_gated.update(metric["reason"] for metric in judgement.get("not_gated", ()))
-            skipped.update(check for case in night.cases for check in _skipped_checks(case))
+            notes += night.notes
+            if night.gate:
+                notes += night.gate.judgement.notes
+                not_gated.update(metric.reason for metric in night.gate.judgement.not_gated)
+            skipped.update(check for case in night.cases for check in checks_with(CheckStatus.SKIPPED, case.row))
         notes += [f"{counted(count, 'metric')} not gated: {reason}" for reason, count in not_gated.items()]
         if skipped:
             notes.append("checks skipped: " + ", ".join(f"{name} ({count:,})" for name, count in skipped.most_common()))
         return list(dict.fromkeys(notes))
 
     @property
-    def histories(self) -> list[History]:
+    def histories(self) -> list[ChartData]:
         return [history for source in self.sources for history in _histories(source)]
 
 
-def build(sources: Sequence[Source], of_the_merge: Sequence[Problem] = (), *, is_merged: bool = False) -> Report:
-    entries = [Entry(problem) for problem in of_the_merge]
-    for source in sources:
-        cases = {(case.probe, case.case): case for case in source.night.cases}
-        cases |= {(case.probe, case.case): case for case in source.night.cases if case.status is not Status.PASS}
-        histories: dict[object, History] = {history.series[:3]: history for history in _histories(source)}
-        for problem in (*_of_the_verdict(source), *source.night.problems, *source.night.fixed):
+def build(night: WholeNight) -> Report:
+    items = [ReportItem(problem) for problem in night.problems]
+    for source in night.shards:
+        cases = {case.key: case for case in source.night.cases}
+        cases |= {case.key: case for case in source.night.cases if case.status.is_failure}
+        histories: dict[object, ChartData] = {history.series.key: history for history in _histories(source)}
+        for problem in (*source.night.problems, *source.night.suspects, *source.night.fixed):
             case = cases.get((problem.probe or "", problem.case or ""))
-            entries.append(Entry(problem, source, case, history=histories.get(problem[:3])))
-    topics: dict[Topic, list[Entry]] = {}
-    for index, entry in enumerate(sorted(_folded(entries), key=_importance)):
-        topics.setdefault(_topic(entry), []).append(with_evidence(entry) if index < MOST_WITH_EVIDENCE else entry)
-    return Report(sources, is_merged, topics)
+            items.append(ReportItem(problem, source, case, history=histories.get(problem.metric_key)))
+    topics: dict[Topic, list[ReportItem]] = {}
+    for index, item in enumerate(sorted(_folded(items), key=_importance)):
+        topics.setdefault(_topic(item), []).append(with_details(item) if index < MOST_WITH_DETAILS else item)
+    return Report(night, topics)
 
 
-def _topic(entry: Entry) -> Topic:
-    problem = entry.problem
+def _topic(item: ReportItem) -> Topic:
+    problem = item.problem
     if problem.age is Age.FIXED:
         return Topic.FIXED
-    if problem.weight is Weight.KNOWN:
+    if problem.weight is Severity.KNOWN:
         return Topic.KNOWN
+    if problem.kind.is_from_gate and not problem.is_red:
+        return Topic.SUSPECT
     if problem.blame is Blame.MACHINE:
         return Topic.MACHINE
-    return Topic(problem.age.value) if entry.source and entry.source.is_dated else Topic.FAILED
+    return Topic(problem.age.value) if item.source and item.source.is_dated else Topic.FAILED
 
 
-def _importance(entry: Entry) -> tuple[int, bool, bool]:
+def _importance(item: ReportItem) -> tuple[int, bool, bool]:
     """Within a topic, what is about the whole night comes first, and then what stopped the device."""
-    problem = entry.problem
-    return list(Topic).index(_topic(entry)), bool(problem.probe), problem.kind not in (Status.HANG, Status.FAULT)
+    problem = item.problem
+    return (
+        list(Topic).index(_topic(item)),
+        bool(problem.probe),
+        problem.kind not in (ProblemKind.HANG, ProblemKind.FAULT),
+    )
 
 
-def _folded(entries: Sequence[Entry]) -> list[Entry]:
+def _folded(items: Sequence[ReportItem]) -> list[ReportItem]:
     """One dead card must not fill the first screen with its thousand cases."""
-    groups: dict[object, list[Entry]] = {}
-    for index, entry in enumerate(entries):
-        problem = entry.problem
-        alike = problem.kind == Status.NOT_RUN and problem.case
-        groups.setdefault((problem.message, _topic(entry)) if alike else index, []).append(entry)
+    groups: dict[object, list[ReportItem]] = {}
+    for index, item in enumerate(items):
+        problem = item.problem
+        alike = problem.kind is ProblemKind.NOT_RUN and problem.case
+        groups.setdefault((problem.message, _topic(item)) if alike else index, []).append(item)
     return [first._replace(alike=rest) for first, *rest in groups.values()]
 
 
-def _of_the_verdict(source: Source) -> Iterator[Problem]:
-    """So that a night that is not green is never without a red problem."""
+def _grouped(items: Sequence[ReportItem]) -> list[Group]:
+    groups: dict[object, list[ReportItem]] = {}
+    for index, item in enumerate(items):
+        groups.setdefault(common_cause(item.problem) or index, []).append(item)
+    return list(map(Group, groups.values()))
+
+
+def _why_not_gated(source: StoredNight) -> str:
     night = source.night
-    name = f"shard {night.shard}" if night.shard.of > 1 else "the night" if source.is_suite else "the run"
-    has_red = any(problem.weight is Weight.RED for problem in night.problems)
-    if night.verdict in _UNFINISHED and (source.is_suite or not has_red):
-        reason = "" if night.verdict is Verdict.RUNNING else f": {night.reason}"
-        message = _UNFINISHED[night.verdict].replace("it ", f"{name} ", 1) + reason
-        yield Problem(None, None, None, "unfinished", message, Blame.MACHINE)
-    elif night.verdict is not Verdict.PASS and not has_red:
-        yield Problem(None, None, None, night.verdict.value, f"{name} did not pass: {night.reason}")
+    return night.why_not_gated or (
+        "no metric could be held against history" if night.gate else "the gate was not reached"
+    )
 
 
-def _why_not_gated(source: Source) -> str:
-    if not source.is_suite:
-        return "a plain run is not held against history; devrun gate does that"
-    given = (note.partition(": ")[2] for note in source.night.notes if note.startswith(_NOT_GATED))
-    return next(given, "no metric could be held against history" if source.night.gate else "the gate was not reached")
-
-
-def _histories(source: Source) -> list[History]:
+def _histories(source: StoredNight) -> list[ChartData]:
     gate = source.night.gate
-    return [History(series, gate.nights) for series in gate.series] if gate else []
-
-
-def _skipped_checks(case: CaseResult) -> list[str]:
-    checks = case.row["checks"] if isinstance(case.row.get("checks"), dict) else {}
-    return [name for name, c in checks.items() if isinstance(c, dict) and c.get("status") == CheckStatus.SKIPPED]
+    return [ChartData(series, gate.nights) for series in gate.series] if gate else []

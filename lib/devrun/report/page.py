@@ -14,9 +14,9 @@ import jinja2
 from markupsafe import Markup
 
 from devrun import __version__
-from devrun.report import charts, findings, markup, words
-from devrun.report.entry import History, Topic, night_name
-from devrun.report.model import MOST_WITH_EVIDENCE, Report
+from devrun.report import charts, findings, markup, summary
+from devrun.report.item import ChartData, Topic, night_name
+from devrun.report.model import MOST_WITH_DETAILS, Report
 
 _MOST_CHARTS = 20_000
 _GROUP = 200
@@ -30,16 +30,16 @@ _Item = TypeVar("_Item")
 def render(report: Report) -> str:
     histories = sorted(report.histories, key=lambda history: (history.series.probe, history.series.case))
     cases = sorted(report.cases, key=lambda case: case.probe)
-    detailed = [entry for entry in report.open_entries[:MOST_WITH_EVIDENCE] if entry.problem.probe]
-    maps = [entry.evidence.error_map for entry in detailed if entry.evidence.error_map]
+    detailed = [item for item in report.open_items[:MOST_WITH_DETAILS] if item.problem.probe]
+    maps = [item.details.error_map for item in detailed if item.details.error_map]
     page = _template().render(
         report=report,
         version=__version__,
-        anchors={id(entry): f"p{number}" for number, entry in enumerate(detailed, 1)},
+        anchors={id(item): f"p{number}" for number, item in enumerate(detailed, 1)},
         detailed=detailed,
         identity=id,
         pictures={path: _embedded(path) for path in maps[:_MOST_PICTURES]},
-        flagged={entry.problem[:3] for entry in report.open_entries},
+        flagged={item.problem.metric_key for item in report.open_items},
         history_groups=_groups(histories[:_MOST_CHARTS], [history.series.probe for history in histories]),
         history_count=len(histories),
         not_drawn=len(histories[_MOST_CHARTS:]),
@@ -62,7 +62,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(by_case=_by_case)
     environment.globals.update(
-        words=words, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
+        summary=summary, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
     )
     return environment.get_template("report.html.j2")
 
@@ -81,8 +81,11 @@ def _groups(items: Sequence[_Item], probes: Sequence[str]) -> list[tuple[str, li
     return groups
 
 
-def _by_case(histories: Sequence[History]) -> list[list[History]]:
-    return [list(case) for _, case in itertools.groupby(histories, key=lambda history: history.series[:2])]
+def _by_case(histories: Sequence[ChartData]) -> list[list[ChartData]]:
+    return [
+        list(case)
+        for _, case in itertools.groupby(histories, key=lambda history: (history.series.probe, history.series.case))
+    ]
 
 
 def _embedded(path: Path) -> Markup | None:

@@ -1,1 +1,1 @@
-"""What devrun stores: run folders and history."""
+"""What devrun stores, as typed records, and the readers of rows and of stored formats."""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from devrun.errors import UserError, why_unreadable
 from devrun.results import schema
-from devrun.results.record import SCHEMA, RunRecord
+from devrun.results.permissions import shared_mode
+from devrun.results.record import SCHEMA, Run
+from devrun.results.secrets import Secrets
 from devrun.wire import rows
 from devrun.wire.files import replace_text
 
@@ -30,8 +31,8 @@ RUNTIME_WATCHER_LOG = "generated/watcher/watcher.log"
 class RunFolder:
     """Writes one run's files. A full disk or a missing permission is reported once, and never raised."""
 
-    def __init__(self, path: Path, say: Callable[[str], None]) -> None:
-        self.path = path.absolute()
+    def __init__(self, path: Path, say: Callable[[str], None], secrets: Secrets | None = None) -> None:
+        self.path, self.secrets = path.absolute(), secrets or Secrets({})
         self.whole = True
         """False once anything could not be written."""
         self._say = say
@@ -64,19 +65,24 @@ class RunFolder:
                 os.write(descriptor, bytes(_VERDICT_BYTES))
             yield
 
-    def save(self, record: RunRecord) -> None:
+    def save(self, run: Run) -> None:
         with self.writing():
-            replace_text(self.path / RECORD, rows.dumps(record, indent=1) + "\n")
+            write_run(self.path, run)
 
     def add_rows(self, new: list[rows.Row]) -> None:
         with self.writing(), (self.path / ROWS).open("a", encoding="utf-8") as file:
             file.writelines(rows.dumps(row) + "\n" for row in new)
 
-    def add_evidence(self, name: str, content: str | bytes) -> None:
+    def add_evidence(self, name: str, content: str | bytes, sources: Sequence[Path] = ()) -> None:
+        """Text is stored without secrets. A copy of `sources` is readable by nobody who could not read those."""
+        data = self.secrets.hide(content).encode(errors="backslashreplace") if isinstance(content, str) else content
         with self.writing():
             path = self.path / EVIDENCE / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+            path.unlink(missing_ok=True)
+            mode = shared_mode(sources, path.parent)
+            with open(path, "xb", opener=lambda file, flags: os.open(file, flags, mode)) as file:
+                file.write(self.secrets.hide_values(data))
 
     def make_latest(self) -> None:
         log_dir = self.path.parent.parent
@@ -126,10 +132,16 @@ def locate(path: Path) -> Path:
     return path.parent if path.name in (RECORD, ROWS, NIGHT) and is_run(path.parent) else path
 
 
-def read_record(folder: Path) -> RunRecord:
-    if not is_run(folder):
-        missing = FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        raise UserError(
-            f"{folder} is not a run folder: cannot read {RECORD}: {why_unreadable(folder / RECORD, missing)}"
-        )
-    return schema.load(folder / RECORD, SCHEMA)  # type: ignore[return-value]
+def read_run(folder: Path) -> Run:
+    try:
+        data = (folder / RECORD).read_bytes()
+    except OSError as error:
+        why = why_unreadable(folder / RECORD, error)
+        raise UserError(f"{folder} is not a run folder: cannot read {RECORD}: {why}") from None
+    run = schema.salvage(Run, schema.parse(data, SCHEMA, folder / RECORD))
+    run.id = run.id or folder.resolve().name
+    return run
+
+
+def write_run(folder: Path, run: Run, *, durable: bool = False) -> None:
+    replace_text(folder / RECORD, rows.dumps(run.to_json(), indent=1) + "\n", durable=durable)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
-from devrun.results.record import Verdict
+from devrun.results.record import Run, Verdict
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,22 @@ class Origin:
     versions: dict[str, str] = field(default_factory=dict)
     sorts_as: str | None = None
     """Stands in for `started` where a wrong clock, its own or an earlier night's, would put it out of order."""
+
+    @classmethod
+    def of_run(cls, run: Run) -> Origin:
+        firmware = "+".join(sorted({card.firmware for card in run.cards if card.firmware}))
+        return cls(
+            name=run.id,
+            started=run.started,
+            commit=run.commit,
+            target=run.target or None,
+            board=run.board,
+            watcher=run.watcher,
+            verdict=(run.verdict_before_gate or run.verdict).value,
+            reason=run.reason or None,
+            versions=run.versions | ({"firmware": firmware} if firmware else {}),
+            sorts_as=run.sorts_as,
+        )
 
     @property
     def ended_badly(self) -> bool:

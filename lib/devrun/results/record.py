@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from enum import Enum
-from typing import Any, TypedDict
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import Any
+
+from devrun.results.finding import Finding
 
 SCHEMA = 1
 
@@ -27,58 +30,97 @@ class CardState(str, Enum):
     QUARANTINED = "quarantined"
 
 
-class CardRecord(TypedDict):
-    address: str
-    number: int | None
-    board: str | None
-    clock_mhz: int | None
-    firmware: str | None
-    state: str
-    """A CardState: how the run left the card."""
+class CardNeed(IntEnum):
+    """What a card needs before its next use, from least to most."""
+
+    NOTHING = 0
+    CHECK = 1
+    RESET = 2
+    QUARANTINE = 3
+
+    @property
+    def state(self) -> CardState:
+        states = {CardNeed.NOTHING: CardState.HEALTHY, CardNeed.QUARANTINE: CardState.QUARANTINED}
+        return states.get(self, CardState.DIRTY)
 
 
-class RunRecord(TypedDict, total=False):
-    """Readers use `.get`: a run that was killed has only the keys known at its start."""
+@dataclass(frozen=True)
+class CardRecord:
+    address: str = ""
+    number: int | None = None
+    board: str | None = None
+    clock_mhz: int | None = None
+    firmware: str | None = None
+    state: CardState = CardState.DIRTY
+    """How the run left the card."""
 
-    schema: int
-    id: str
-    command: list[str]
-    cwd: str
-    reproduce: str
-    """A shell line that repeats the run, narrowed to the case that went wrong where there is one."""
-    target: str
-    watcher: bool
-    started: str
+
+@dataclass
+class Run:
+    """A run that was killed has only what was known at its start, so every field has a default."""
+
+    id: str = ""
+    command: list[str] = field(default_factory=list)
+    cwd: str = ""
+    target: str = ""
+    watcher: bool = False
+    started: str | None = None
     """ISO 8601, in UTC."""
-    host: str
-    load: list[float]
-    commit: str | None
-    versions: dict[str, str]
-    env: dict[str, str]
-    cards: list[CardRecord]
+    host: str = ""
+    load: list[float] = field(default_factory=list)
+    commit: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    user_env: dict[str, str] = field(default_factory=dict)
+    """The part of `env` that was set before devrun started."""
+    options: dict[str, str] | None = None
+    """The settings that were not at their default, by flag. None in a run that is older than this key."""
+    cards: list[CardRecord] = field(default_factory=list)
 
-    verdict: str
-    """A Verdict."""
-    reason: str
+    verdict: Verdict = Verdict.RUNNING
+    reason: str = ""
     """The verdict's first cause, in one line."""
-    exit_code: int | None
+    verdict_before_gate: Verdict | None = None
+    """`pass` if only its rows made it fail. The gate judges rows for itself, and may be asked about some of them."""
+    exit_code: int | None = None
     """devrun's own exit status."""
-    duration_s: float | None
+    duration_s: float | None = None
     """From the command's start to the end of its tree. Waits for cards and their recovery do not count."""
-    decided_s: float
+    decided_s: float | None = None
     """From the command's start to the verdict."""
-    findings: list[dict[str, Any]]
-    reset_advised: bool
-    recovery: list[str]
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    reset_advised: bool = False
+    recovery: list[str] = field(default_factory=list)
     """What was done to the cards, in order."""
-    probe: str | None
-    seed: int | None
-    planned: list[str]
-    """Every case that the probe meant to run."""
-    case: str | None
-    """The case or pytest test that was running at the end."""
-    first_failed_case: str
-    step: str | None
-    python_line: str | None
-    survivors: list[str]
+    survivors: list[str] = field(default_factory=list)
     """Processes that outlived KILL."""
+    reproduce: str | None = None
+    """A shell line for people. devrun itself works from the fields that it was made of."""
+
+    probe: str | None = None
+    seed: int | None = None
+    planned: list[str] = field(default_factory=list)
+    """Every case that the probe meant to run, in order."""
+    case: str | None = None
+    """The case or pytest test that was running at the end."""
+    first_failed_case: str | None = None
+    step: str | None = None
+    python_line: str | None = None
+
+    elsewhere: dict[str, list[str] | None] = field(default_factory=dict)
+    """Of a night: by entry, the cases left to other shards. None is all of them."""
+    sorts_as: str | None = None
+    """Of a night: see `Origin.sorts_as`."""
+
+    @property
+    def board(self) -> str | None:
+        return "+".join(sorted({card.board for card in self.cards if card.board})) or None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"schema": SCHEMA} | {
+            key: value for key, value in vars(self).items() if value or key not in _ONLY_IF_SET
+        }
+
+
+_ONLY_IF_SET = ("verdict_before_gate", "notes", "survivors", "probe", "first_failed_case", "elsewhere", "sorts_as")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -60,39 +60,23 @@ def read_rows(path: Path) -> RowSet:
         return _read_file(path)
     if not folder.holds_rows(path):
         raise UserError(f"{path} is not a run folder: it holds neither {folder.RECORD} nor {folder.ROWS}")
-    record = folder.read_record(path) if folder.is_run(path) else None  # first: it may be a newer format
+    run = folder.read_run(path) if folder.is_run(path) else None  # first: it may be a newer format
     stored = replace(_read_file(path / folder.ROWS), path=path)
-    if record is None:
+    if run is None:
         return replace(stored, origin=replace(stored.origin, name=path.resolve().name))
-    probe = str(record["probe"]) if record.get("probe") else None
-    planned = [(probe, str(case)) for case in _list(record.get("planned"))]
-    probes = frozenset({probe, *(str(row.get("probe") or "") for row in stored.rows)}) if probe else None
-    left = record.get("elsewhere")
-    elsewhere = {
-        name: None if cases is None else set(map(str, _list(cases)))
-        for name, cases in (left.items() if isinstance(left, dict) else ())
-    }
-    origin = origin_of_run({"id": path.resolve().name, **record})
-    return replace(stored, origin=origin, planned=planned, probes=probes, elsewhere=elsewhere)
-
-
-def origin_of_run(record: Mapping[str, Any]) -> Origin:
-    cards = [card for card in _list(record.get("cards")) if isinstance(card, dict)]
-    board, firmware = ("+".join(sorted({str(c[key]) for c in cards if c.get(key)})) for key in ("board", "firmware"))
-    verdict = record.get("verdict_before_gate") or record.get("verdict")
-    fields = {**record, "name": record.get("id"), "board": board or record.get("board"), "verdict": verdict}
-    origin = schema.salvage(Origin, fields)
-    return replace(origin, versions={**origin.versions, "firmware": firmware}) if firmware else origin
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+    return replace(
+        stored,
+        origin=Origin.of_run(run),
+        planned=[(run.probe, case) for case in run.planned],
+        probes=frozenset({run.probe, *(str(row.get("probe") or "") for row in stored.rows)}) if run.probe else None,
+        elsewhere={name: None if cases is None else set(cases) for name, cases in run.elsewhere.items()},
+    )
 
 
 def read_origin(path: Path) -> Origin:
     """As `read_rows(path).origin`, without reading the rows."""
     if path.is_dir():
-        return origin_of_run({"id": path.resolve().name, **(folder.read_record(path) if folder.is_run(path) else {})})
+        return Origin.of_run(folder.read_run(path)) if folder.is_run(path) else Origin(path.resolve().name)
     try:
         with path.open("rb") as file:
             start = file.read(64)

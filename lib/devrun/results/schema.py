@@ -31,12 +31,12 @@ def parse(data: bytes, schema: int, where: object) -> dict[str, Any]:
     try:
         return checked(json.loads(data), schema, where)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{where}: not valid JSON: {error}") from None
+        raise UserError(f"{where}: damaged: not valid JSON: {error}") from None
 
 
 def checked(fields: object, schema: int, where: object) -> dict[str, Any]:
     if not (isinstance(fields, dict) and isinstance(fields.get("schema"), int)):
-        raise UserError(f"{where}: not a file of devrun's: it has no schema number")
+        raise UserError(f"{where}: damaged, or not a file of devrun's: it has no schema number")
     if fields["schema"] > schema:
         raise NewerSchema(
             f"{where}: schema {fields['schema']} is newer than this devrun reads ({schema}); upgrade devrun"

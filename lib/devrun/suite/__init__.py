@@ -1,1 +1,1 @@
-"""The nightly job: its plan, its journal, its workers and its verdict."""
+"""The nightly job: what to run, where and in which order. `night` says what the runs amount to."""

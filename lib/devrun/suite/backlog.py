@@ -7,7 +7,7 @@ import itertools
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
-from devrun.suite.journal import Cases
+from devrun.night.model import Cases
 
 _LEAST_S = 0.01
 

@@ -7,17 +7,17 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from devrun import settings
 from devrun.errors import UserError, did_you_mean
+from devrun.night.model import KnownFailureRule
 
 _NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
 
-class Entry(NamedTuple):
+class SuiteEntry(NamedTuple):
     """A probe, which has cases of its own, or a command, which is one case with the command's name."""
 
     name: str
@@ -27,22 +27,10 @@ class Entry(NamedTuple):
     """`timeout` and `stall`, where the file gives them."""
 
 
-class Excuse(NamedTuple):
-    """A known failure."""
-
-    name: str
-    reason: str
-    expires: datetime.date
-    case: str = "*"
-
-    def covers(self, probe: str, case: str) -> bool:
-        return probe == self.name and (case == self.case or fnmatchcase(case, self.case))
-
-
 class Suite(NamedTuple):
     path: Path
-    entries: Mapping[str, Entry]
-    excuses: Sequence[Excuse]
+    entries: Mapping[str, SuiteEntry]
+    known_failures: Sequence[KnownFailureRule]
     target: str | None = None
     history: Path | None = None
     require_baseline: bool = False
@@ -56,7 +44,7 @@ class Suite(NamedTuple):
 def read_suite(path: Path) -> Suite:
     top = _checked(settings.read_toml(path), str(path), _TOP)
     limits = _take_limits(top)
-    entries: dict[str, Entry] = {}
+    entries: dict[str, SuiteEntry] = {}
     for kind, build in (("probe", _probe), ("command", _command)):
         for number, table in enumerate(top.pop(kind, ()), 1):
             entry = build(table, f"{path}: [[{kind}]] {number}", path.parent)
@@ -65,16 +53,16 @@ def read_suite(path: Path) -> Suite:
             entries[entry.name] = entry._replace(limits={**limits, **entry.limits})
     if not entries:
         raise UserError(f"{path}: it holds no [[probe]] and no [[command]], so there is nothing to run")
-    excuses = [
-        _excuse(table, f"{path}: [[known_failure]] {number}", entries)
+    known_failures = [
+        _known_failure(table, f"{path}: [[known_failure]] {number}", entries)
         for number, table in enumerate(top.pop("known_failure", ()), 1)
     ]
     if "history" in top:
         top["history"] = path.parent / top["history"]
-    return Suite(path, entries, excuses, **top)
+    return Suite(path, entries, known_failures, **top)
 
 
-def _probe(table: Mapping[str, Any], where: str, folder: Path) -> Entry:
+def _probe(table: Mapping[str, Any], where: str, folder: Path) -> SuiteEntry:
     fields = _checked(table, where, {"path": _path, "args": _words, **_ENTRY}, needed=["path"])
     script = folder / fields["path"]
     if not script.is_file():
@@ -82,20 +70,20 @@ def _probe(table: Mapping[str, Any], where: str, folder: Path) -> Entry:
         hint = did_you_mean(script.name, others) if others else "a path counts from the suite file"
         raise UserError(f"{where}: there is no file {script}; {hint}")
     name = fields.get("name") or re.sub(r"[^\w.+-]", "_", script.stem, flags=re.ASCII)
-    return Entry(name, ["python", str(script), *fields.get("args", ())], True, _take_limits(fields))
+    return SuiteEntry(name, ["python", str(script), *fields.get("args", ())], True, _take_limits(fields))
 
 
-def _command(table: Mapping[str, Any], where: str, _folder: Path) -> Entry:
+def _command(table: Mapping[str, Any], where: str, _folder: Path) -> SuiteEntry:
     fields = _checked(table, where, {"run": _command_line, **_ENTRY}, needed=["name", "run"])
-    return Entry(fields["name"], fields["run"], False, _take_limits(fields))
+    return SuiteEntry(fields["name"], fields["run"], False, _take_limits(fields))
 
 
-def _excuse(table: Mapping[str, Any], where: str, names: Collection[str]) -> Excuse:
+def _known_failure(table: Mapping[str, Any], where: str, names: Collection[str]) -> KnownFailureRule:
     keys = {"name": _text, "case": _text, "reason": _text, "expires": _date}
-    excuse = Excuse(**_checked(table, where, keys, needed=["name", "reason", "expires"]))
-    if excuse.name not in names:
-        raise UserError(f"{where}: no probe or command is named '{excuse.name}'; {did_you_mean(excuse.name, names)}")
-    return excuse
+    rule = KnownFailureRule(**_checked(table, where, keys, needed=["name", "reason", "expires"]))
+    if rule.name not in names:
+        raise UserError(f"{where}: no probe or command is named '{rule.name}'; {did_you_mean(rule.name, names)}")
+    return rule
 
 
 def _checked(

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from enum import Enum
 
 from devrun.errors import Unavailable
-from devrun.results.night import Blame, Problem, Weight
-from devrun.results.record import CardState, RunRecord, Verdict
+from devrun.night import outcomes
+from devrun.night.model import Blame, Problem, ProblemKind, Severity
+from devrun.results.record import CardNeed, CardState, Run, Verdict
 from devrun.settings import Settings
-from devrun.suite import outcomes
 from devrun.targets.card import boards, devices, marks
 from devrun.targets.card.devices import Card
 
@@ -86,16 +86,16 @@ class Lanes:
         wait_s = settings.lock_timeout if lane.last_resort else min(settings.lock_timeout, _SHORT_WAIT_S)
         return settings._replace(device=devices.addresses(lane.cards) or settings.device, lock_timeout=wait_s)
 
-    def give_back(self, lane: Lane, record: RunRecord, now: float) -> None:
-        refused = record["verdict"] == Verdict.UNAVAILABLE
-        quarantined = any(card["state"] == CardState.QUARANTINED for card in record.get("cards", []))
-        lane.state, lane.trouble = LaneState.FREE, record["reason"] if refused else None
+    def give_back(self, lane: Lane, record: Run, now: float) -> None:
+        refused = record.verdict == Verdict.UNAVAILABLE
+        quarantined = any(card.state == CardState.QUARANTINED for card in record.cards)
+        lane.state, lane.trouble = LaneState.FREE, record.reason if refused else None
         if refused and (quarantined or lane.last_resort):
             lane.state = LaneState.LOST
         elif quarantined and lane.cards:
             lane.state = LaneState.LOST
             lane.trouble = f"{lane.cards[0]} is quarantined. First cause: {self._worst_mark(lane).cause}"
-        elif record["verdict"] != Verdict.PASS and outcomes.blame_for(record) is Blame.MACHINE:
+        elif record.verdict != Verdict.PASS and outcomes.blame_for(record) is Blame.MACHINE:
             lane.state, lane.rests_until = LaneState.RESTING, now + _REST_S
 
     def _find_cards(self) -> list[Lane]:
@@ -119,7 +119,7 @@ class Lanes:
 
     def _needs_reset(self, lane: Lane) -> bool:
         """Only asked of cabled boards: any other is reset by the job that broke it."""
-        return bool(self._mates.get(lane)) and self._worst_mark(lane).need == marks.CardNeed.RESET
+        return bool(self._mates.get(lane)) and self._worst_mark(lane).need == CardNeed.RESET
 
     def _is_resetting(self, lane: Lane) -> bool:
         return lane.state is LaneState.WORKING and self._needs_reset(lane)
@@ -127,4 +127,4 @@ class Lanes:
 
 def _trouble(address: str | None, message: str) -> Problem:
     """A warning: if it cost any case its result, that case is red in its own right."""
-    return Problem(None, None, address, "card", message, Blame.MACHINE, Weight.WARNING)
+    return Problem(ProblemKind.CARD, message, card=address, blame=Blame.MACHINE, weight=Severity.WARNING)

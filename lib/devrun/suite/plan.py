@@ -10,14 +10,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from devrun.errors import UserError
-from devrun.results.night import Shard, SuiteNight, Weight
+from devrun.night.journal import Opened, Planned
+from devrun.night.model import ONE_NIGHT_S, Cases, Night, Shard
+from devrun.night.summaries import NightSummary
 from devrun.suite.backlog import Durations
-from devrun.suite.file import Entry
-from devrun.suite.journal import Cases, Opened, Planned
-from devrun.suite.logbook import Page
+from devrun.suite.file import SuiteEntry
 
-ONE_NIGHT_S = 12 * 3600
-"""Without --night, runs further apart than this are different nights."""
 _MOST_SHARDS = 1000
 
 
@@ -39,25 +37,29 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def find_basis(pages: Sequence[Page], label: str | None) -> Basis:
+def find_basis(past: Sequence[NightSummary], label: str | None) -> Basis:
     """The durations of the newest night that all its shards finished.
 
     Tonight cannot be that night while one of its shards has yet to start, however early the others end. With a
     label, a shard that is run a second time also gets the durations that its first run had.
     """
-    unfinished: dict[object, dict[int, Page]] = {}
-    whole: dict[str | None, list[Page]] = {None: []}
-    for page in sorted(pages, key=lambda page: (page.ended, page.origin.name)):
-        shards = unfinished.setdefault((page.label, page.basis, page.shard.of), {})
-        shards[page.shard.number] = page
-        together = [shard for shard in shards.values() if page.label or page.began - shard.began < ONE_NIGHT_S]
-        if len(together) == page.shard.of:
-            whole[page.origin.name] = together
+    unfinished: dict[object, dict[int, NightSummary]] = {}
+    whole: dict[str | None, list[NightSummary]] = {None: []}
+    for night in sorted(past, key=lambda night: (night.ended, night.origin.name)):
+        shards = unfinished.setdefault((night.label, night.basis, night.shard.of), {})
+        shards[night.shard.number] = night
+        together = [
+            shard
+            for shard in shards.values()
+            if night.label or night.origin.position_s - shard.origin.position_s < ONE_NIGHT_S
+        ]
+        if len(together) == night.shard.of:
+            whole[night.origin.name] = together
             shards.clear()
-    name = next((page.basis for page in pages if label and page.label == label), list(whole)[-1])
+    name = next((night.basis for night in past if label and night.label == label), list(whole)[-1])
     seconds: dict[str, dict[str, float]] = {}
-    for page in whole.get(name, ()):
-        for probe, cases in page.seconds.items():
+    for night in whole.get(name, ()):
+        for probe, cases in night.seconds.items():
             seconds.setdefault(probe, {}).update(cases)
     return Basis(name, Durations(seconds))
 
@@ -76,26 +78,26 @@ def partition(listed: Cases, shards: int, durations: Durations) -> list[Cases]:
     return parts
 
 
-def shard_plan(opened: Opened, entries: Mapping[str, Entry], listed: Cases, basis: Basis) -> Planned:
-    shard = Shard(*opened.shard)
+def shard_plan(opened: Opened, entries: Mapping[str, SuiteEntry], listed: Cases, basis: Basis) -> Planned:
+    shard = opened.part
     parts = partition({name: listed[name] for name in entries if name in listed}, shard.of, basis.durations)
     mine = parts[shard.number - 1]
     # The basis too, since it tells tonight from last night where there is no label.
-    night = [opened.suite, opened.label, basis.name, opened.record["target"], opened.record.get("commit")]
+    identity = [opened.suite, opened.label, basis.name, opened.record.target, opened.record.commit]
     in_all = sum(len(cases) for cases in listed.values())
-    return Planned(mine, _elsewhere(entries, listed, mine), digest([night, parts]), in_all, basis.name)
+    return Planned(mine, _elsewhere(entries, listed, mine), digest([identity, parts]), in_all, basis.name)
 
 
-def red_cases(night: SuiteNight, entries: Collection[str]) -> dict[str, set[str | None]]:
+def red_cases(night: Night, entries: Collection[str]) -> dict[str, set[str | None]]:
     """By entry. None among them stands for trouble with the entry as a whole."""
     red: dict[str, set[str | None]] = {}
     for problem in night.problems:
-        if problem.weight is Weight.RED and problem.probe and problem.probe in entries:
+        if problem.is_red and problem.probe and problem.probe in entries:
             red.setdefault(problem.probe, set()).add(problem.case)
     return red
 
 
-def rerun_plan(entries: Mapping[str, Entry], listed: Cases, red: Mapping[str, set[str | None]]) -> Planned:
+def rerun_plan(entries: Mapping[str, SuiteEntry], listed: Cases, red: Mapping[str, set[str | None]]) -> Planned:
     mine = {
         name: [case for case in listed.get(name, []) if case in red[name] or None in red[name] or not entry.has_cases]
         for name, entry in entries.items()
@@ -106,7 +108,7 @@ def rerun_plan(entries: Mapping[str, Entry], listed: Cases, red: Mapping[str, se
     return Planned(mine, elsewhere, digest(mine), sum(map(len, mine.values())), None)
 
 
-def _elsewhere(entries: Mapping[str, Entry], listed: Cases, mine: Cases) -> dict[str, list[str] | None]:
+def _elsewhere(entries: Mapping[str, SuiteEntry], listed: Cases, mine: Cases) -> dict[str, list[str] | None]:
     others: dict[str, list[str] | None] = {}
     for name, entry in entries.items():
         if name not in listed or (name not in mine and not entry.has_cases):

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from devrun import settings
 from devrun.errors import UserError
 from devrun.gate.rules import Rules, project_rules
-from devrun.results.night import Shard
+from devrun.night.model import Shard
 from devrun.settings import Settings
 from devrun.suite.file import Suite, read_suite
+from devrun.suite.folders import unique_name
 from devrun.suite.plan import digest, parse_shard
 
 
@@ -26,6 +27,7 @@ class Mode(Enum):
 
 class Request(NamedTuple):
     suite: Suite
+    unique_name: str
     mode: Mode
     settings: Settings
     by_entry: Mapping[str, Settings]
@@ -58,13 +60,14 @@ def from_arguments(args: argparse.Namespace) -> Request:
         name: base._replace(**{key: limit for key, limit in entry.limits.items() if key not in given})  # type: ignore[arg-type]
         for name, entry in suite.entries.items()
     }
-    history = args.history or suite.history or base.log_dir / "history" / suite.name
+    name = unique_name(base.log_dir, suite.path)
+    history = args.history or suite.history or base.log_dir / "history" / name
     if history.is_file():
         raise UserError(f"{history} is a file; a suite's history is a folder")
     mode = Mode.RESUME if args.resume else Mode.RERUN_FAILED if args.rerun_failed else Mode.FRESH
     required = args.require_baseline if args.require_baseline is not None else suite.require_baseline
     shard = Shard() if args.shard is None else parse_shard(args.shard)
-    return Request(suite, mode, base, by_entry, project_rules(), history, required, shard, args.night or None)
+    return Request(suite, name, mode, base, by_entry, project_rules(), history, required, shard, args.night or None)
 
 
 def _variable(name: str) -> str | None:

@@ -7,23 +7,28 @@ import gc
 import importlib
 import sys
 import time
+from dataclasses import replace
 
 from devrun import targets, terminal
 from devrun.errors import OWN_ERROR_STATUS, UserError
-from devrun.report.progress import Display, open_display, print_if_read
-from devrun.results import provenance
+from devrun.night import cases, gating, summaries, verdict
+from devrun.night.journal import Closed, JobEnded, JournalEvent, Purpose
+from devrun.night.model import Blame, Cases, CommitRange, Night, Problem, ProblemKind
+from devrun.night.state import UNFINISHED
+from devrun.night.verdict import CutShort
+from devrun.protocol import provenance
 from devrun.results.folder import RunFolder
-from devrun.results.night import Blame, Problem
 from devrun.results.record import Verdict
-from devrun.suite import closing, folders, gating, opening, plan, tally
-from devrun.suite.closing import Ending
-from devrun.suite.dispatch import Desk, Dispatcher
-from devrun.suite.journal import Cases, Closed, Event, JobEnded, Purpose
+from devrun.suite import folders, opening, plan
+from devrun.suite.dispatch import Dispatcher
+from devrun.suite.display import Display, open_display, print_if_read
 from devrun.suite.lanes import Lanes
-from devrun.suite.logbook import Logbook, read_logbook
+from devrun.suite.opening import OpenNight
 from devrun.suite.request import Mode, Request
 from devrun.supervise.loop import Interrupted, Loop
 from devrun.wire.rows import Status
+
+_MOST_COMMIT_RANGES = 20
 
 
 def run_suite(request: Request) -> int:
@@ -31,33 +36,33 @@ def run_suite(request: Request) -> int:
     lanes = Lanes(request.settings)
     with Loop() as loop:
         try:
-            desk = _open(request, loop)
+            night = _open(request, loop)
         except Interrupted as interruption:
             return 128 + interruption.received.number
-        if desk is None:
+        if night is None:
             return 0
-        if desk.ledger.closed:
-            terminal.say(f"{desk.folder.name} has already finished, so nothing was run")
-            RunFolder(desk.folder, terminal.say).make_latest()
-            status = desk.ledger.closed.status
+        if night.state.closed:
+            terminal.say(f"{night.folder.name} has already finished, so nothing was run")
+            RunFolder(night.folder, terminal.say).make_latest()
+            status = night.state.closed.status
         else:
-            with contextlib.closing(open_display(desk.ledger)) as display:
-                status = _Night(request, desk, loop, lanes, display).run()
+            with contextlib.closing(open_display(night.state)) as display:
+                status = _Phases(request, night, loop, lanes, display).run()
         # Loaded late, like the gate, so that the workers are forked from a small process.
-        from devrun.report.night import closing_text, write_reports
+        from devrun.report.files import write_own
 
-        write_reports(desk.folder)
-        folders.prune(request.settings.log_dir, desk.ledger.opened, request.suite.keep, request.history)
-    print_if_read(terminal.fitted(closing_text(desk.folder)), sys.stdout)
+        closing = write_own(night.folder)
+        folders.prune(request.settings.log_dir, night.state.opened, request.suite.keep, request.history)
+    print_if_read(terminal.fitted(closing), sys.stdout)
     return status
 
 
-def _open(request: Request, loop: Loop) -> Desk | None:
+def _open(request: Request, loop: Loop) -> OpenNight | None:
     """None if there is nothing to do."""
     commit, rerun_of = provenance.commit(loop), None
     if request.mode is Mode.RESUME:
-        if desk := opening.resume(request, commit, loop):
-            return desk
+        if night := opening.resume(request, commit, loop):
+            return night
         terminal.say("there is no night to resume, so a new one begins")
     if request.mode is Mode.RERUN_FAILED:
         last = opening.night_to_rerun(request)
@@ -70,117 +75,136 @@ def _open(request: Request, loop: Loop) -> Desk | None:
     return opening.begin(request, commit, rerun_of)
 
 
-class _Night:
-    def __init__(self, request: Request, desk: Desk, loop: Loop, lanes: Lanes, display: Display) -> None:
-        self._request, self._desk, self._ledger, self._lanes = request, desk, desk.ledger, lanes
-        self._display = display
-        self._dispatcher = Dispatcher(desk, loop, lanes, request.by_entry, display.tick)
-        self._folder = RunFolder(desk.folder, terminal.say)
-        self._suspects: tally.Suspects = {}
-        desk.listeners.extend([display.hear, self._keep_rows])
+class _Phases:
+    def __init__(self, request: Request, night: OpenNight, loop: Loop, lanes: Lanes, display: Display) -> None:
+        self._request, self._night, self._state, self._lanes = request, night, night.state, lanes
+        self._loop, self._display = loop, display
+        self._dispatcher = Dispatcher(night, loop, lanes, request, display.tick)
+        self._folder = RunFolder(night.folder, terminal.say)
+        self._slow: cases.SlowMetrics = {}
+        night.listeners.extend([display.hear, self._keep_rows])
 
     def run(self) -> int:
-        request, ledger = self._request, self._ledger
+        request, state = self._request, self._state
         self._save_so_far()
         self._folder.make_latest()
-        basis = plan.find_basis(self._read_logbook().pages, ledger.opened.label)
+        basis = self._find_basis()
         self._dispatcher.durations = basis.durations
         _load_for_workers(request.settings.target)
-        if not ledger.planned:
+        if not state.planned:
             self._make_plan(basis)
-        if ledger.planned:
-            self._phase(Purpose.RUN, ledger.planned.cases)
-        counted, gated = self._judge()
-        self._suspects = gated.suspects
+        if state.planned:
+            self._phase(Purpose.RUN, state.planned.cases)
+        gated = self._gate()
+        self._slow = gated.slow
         # Before the hung cases, which may cost a card when they hang again.
         self._phase(Purpose.MEASURE_AGAIN, self._to_measure_again())
         self._phase(Purpose.WATCH, self._to_watch())
-        if self._suspects:
-            counted, gated = self._judge()
-        else:
-            counted = self._count()
-        book = self._read_logbook()
-        night, ending = closing.conclude(request, ledger, counted, gated, book, self._troubles(), self._cut_short())
-        closing.save(self._desk, night, counted, ending.status)
-        status = ending.status or 0
-        if ending.verdict in (Verdict.PASS, Verdict.FAIL):
-            self._desk.record(Closed(status, time.time()))
-            self._desk.journal.sync()
+        return self._close(self._gate() if self._slow else gated)
+
+    def _close(self, gated: gating.GatedNight) -> int:
+        request, counted, cut_short = self._request, self._count(), self._cut_short()
+        night = verdict.conclude(
+            self._state,
+            counted,
+            gated,
+            self._troubles(),
+            request.history,
+            require_baseline=request.require_baseline,
+            cut_short=cut_short,
+        )
+        status = cut_short.status if cut_short else int(night.verdict is not Verdict.PASS)
+        verdict.save(
+            self._night.folder, replace(night, commits=self._commits(night)), self._state, counted.rows, status
+        )
+        if not cut_short:
+            self._night.record(Closed(status, time.time()))
+            self._night.journal.sync()
         return status
 
-    def _read_logbook(self) -> Logbook:
-        """Not kept in between: the larger this process, the slower each fork."""
-        return read_logbook(self._request.history, self._request.settings.target, self._ledger.opened.record["id"])
+    def _find_basis(self) -> plan.Basis:
+        """The past nights are not kept: the larger this process, the slower each fork."""
+        opened = self._state.opened
+        past = summaries.read_past(self._request.history, opened.record.target, opened.record.id)
+        return plan.find_basis(past.summaries, opened.label)
 
     def _make_plan(self, basis: plan.Basis) -> None:
-        ledger, entries, red = self._ledger, self._ledger.entries, None
-        if rerun_of := ledger.opened.rerun_of:
+        state, entries, red = self._state, self._request.suite.entries, None
+        if rerun_of := state.opened.rerun_of:
             red = plan.red_cases(opening.night_to_rerun(self._request, rerun_of), entries)
         probes = {name: [name] for name, entry in entries.items() if entry.has_cases and (red is None or name in red)}
         self._phase(Purpose.LIST, probes)
-        if not ledger.unsettled(Purpose.LIST, probes):
+        if not state.unsettled(Purpose.LIST, probes):
             if red is None:
-                self._desk.record(plan.shard_plan(ledger.opened, entries, ledger.listed, basis))
+                self._night.record(plan.shard_plan(state.opened, entries, state.listed, basis))
             else:
-                self._desk.record(plan.rerun_plan(entries, ledger.listed, red))
+                self._night.record(plan.rerun_plan(entries, state.listed, red))
             self._save_so_far()
 
-    def _phase(self, purpose: Purpose, cases: Cases) -> None:
-        if self._ledger.unsettled(purpose, cases) and self._lanes.usable and not self._dispatcher.interruption:
-            self._display.begin(purpose, cases, len(self._lanes.usable))
-            self._dispatcher.run(purpose, cases)
+    def _phase(self, purpose: Purpose, wanted: Cases) -> None:
+        if self._state.unsettled(purpose, wanted) and self._lanes.usable and not self._dispatcher.interruption:
+            self._display.begin(purpose, wanted, len(self._lanes.usable))
+            self._dispatcher.run(purpose, wanted)
 
     def _to_measure_again(self) -> Cases:
-        cases: Cases = {}
-        for probe, case in self._suspects:
-            cases[probe] = [*cases.get(probe, []), case] if self._ledger.entries[probe].has_cases else [probe]
-        return cases
+        wanted: Cases = {}
+        for probe, case in self._slow:
+            wanted[probe] = [*wanted.get(probe, []), case] if self._state.has_cases[probe] else [probe]
+        return wanted
 
     def _to_watch(self) -> Cases:
-        cases: Cases = {}
-        for (probe, case), outcome in (
-            self._ledger.outcomes[Purpose.RUN] | self._ledger.outcomes[Purpose.MEASURE_AGAIN]
-        ).items():
+        wanted: Cases = {}
+        outcomes = self._state.outcomes
+        for (probe, case), outcome in (outcomes[Purpose.RUN] | outcomes[Purpose.MEASURE_AGAIN]).items():
             if outcome.status is Status.HANG and not outcome.rows[0].get("watcher"):
-                cases.setdefault(probe, []).append(case)
-        return cases
+                wanted.setdefault(probe, []).append(case)
+        return wanted
 
-    def _count(self) -> tally.Tally:
+    def _count(self) -> cases.CountedCases:
         stopped = self._dispatcher.interruption
-        why = str(stopped or self._lanes.why_none) if stopped or not self._lanes.usable else closing.UNDER_WAY.reason
-        return tally.count(self._ledger, self._request.suite.excuses, self._suspects, why)
+        why = str(stopped or self._lanes.why_none) if stopped or not self._lanes.usable else UNFINISHED
+        return cases.count(self._state, self._request.suite.known_failures, self._slow, why)
 
-    def _judge(self) -> tuple[tally.Tally, gating.Gated]:
-        counted = self._count()
-        return counted, gating.gate(counted, closing.origin_of(self._ledger), self._request.history, self._ledger)
+    def _gate(self) -> gating.GatedNight:
+        return gating.gate(self._count(), self._state, self._request.history, self._slow)
 
     def _troubles(self) -> list[Problem]:
-        listed = self._ledger.outcomes[Purpose.LIST]
-        unlisted = [
-            name for name in self._ledger.entries if name not in self._ledger.listed and (name, name) not in listed
-        ]
+        state = self._state
+        tried = state.listed.keys() | {probe for probe, _ in state.outcomes[Purpose.LIST]}
         message = "its cases were never listed, so none was run"
-        lost = [Problem(name, None, None, "probe", message, Blame.MACHINE) for name in unlisted]
-        return [*self._lanes.troubles, *([] if self._ledger.planned else lost)]
+        lost = [
+            Problem(ProblemKind.PROBE, message, name, blame=Blame.MACHINE)
+            for name in state.has_cases
+            if name not in tried
+        ]
+        return [*self._lanes.troubles, *([] if state.planned else lost)]
 
-    def _cut_short(self) -> Ending | None:
+    def _cut_short(self) -> CutShort | None:
         if stopped := self._dispatcher.interruption:
-            return Ending(Verdict.INTERRUPTED, f"{stopped}; go on with --resume", 128 + stopped.received.number)
-        if not self._lanes.usable and not self._ledger.outcomes[Purpose.RUN]:
-            return Ending(Verdict.UNAVAILABLE, self._lanes.why_none, OWN_ERROR_STATUS)
+            return CutShort(Verdict.INTERRUPTED, f"{stopped}; go on with --resume", 128 + stopped.received.number)
+        if not self._lanes.usable and not self._state.outcomes[Purpose.RUN]:
+            return CutShort(Verdict.UNAVAILABLE, self._lanes.why_none, OWN_ERROR_STATUS)
         return None
 
-    def _save_so_far(self) -> None:
-        counted = self._count()
-        ran = [row for outcome in self._ledger.outcomes[Purpose.RUN].values() for row in outcome.rows]
-        closing.save(
-            self._desk, closing.describe(self._request, self._ledger, counted), counted._replace(rows=ran), None
-        )
+    def _commits(self, night: Night) -> list[CommitRange]:
+        """Asked of git now, since the report may be read where there is no checkout."""
+        ranges = []
+        ends = dict.fromkeys(filter(None, (night.commits_around(each) for each in night.problems if each.is_red)))
+        with contextlib.suppress(Interrupted):  # the night has its colour, and is about to end anyway
+            for good, bad in list(ends)[:_MOST_COMMIT_RANGES]:
+                if between := provenance.commits_between(self._loop, good, bad):
+                    ranges.append(CommitRange(good, bad, len(between), between[:20]))
+        return ranges
 
-    def _keep_rows(self, event: Event) -> None:
+    def _save_so_far(self) -> None:
+        night = replace(self._state.so_far(), cases=self._count().cases, history=str(self._request.history))
+        ran = [row for outcome in self._state.outcomes[Purpose.RUN].values() for row in outcome.rows]
+        verdict.save(self._night.folder, night, self._state, ran, None)
+
+    def _keep_rows(self, event: JournalEvent) -> None:
         """results.jsonl grows with each job, so that a night that is killed can still be read."""
-        if isinstance(event, JobEnded) and (job := self._ledger.jobs[event.job]).purpose == Purpose.RUN:
-            settled = filter(None, (self._ledger.outcomes[Purpose.RUN].get((job.probe, case)) for case in job.cases))
+        if isinstance(event, JobEnded) and (job := self._state.jobs[event.job]).purpose is Purpose.RUN:
+            settled = filter(None, (self._state.outcomes[Purpose.RUN].get((job.probe, case)) for case in job.cases))
             self._folder.add_rows([row for outcome in settled for row in outcome.rows])
 
 

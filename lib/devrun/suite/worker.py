@@ -1,47 +1,27 @@
-"""A worker: a fork of the suite that runs one job under the hang protocol, and what the job leaves behind."""
+"""A worker: a fork of the suite that runs one job under the hang protocol."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import re
 import signal
 import time
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import NoReturn
 
-from devrun import terminal
-from devrun.errors import OWN_ERROR_STATUS, UserError
+from devrun.errors import OWN_ERROR_STATUS
+from devrun.night.jobs import LISTING
+from devrun.night.journal import CaseBegan, CaseDone, JobStarted, Journal, Purpose
 from devrun.protocol.run import execute
-from devrun.results.folder import OUTPUT, read_record
-from devrun.results.record import RunRecord, Verdict
-from devrun.results.rows import read_rows
 from devrun.settings import Settings
-from devrun.suite.file import Entry
-from devrun.suite.journal import CaseBegan, CaseDone, JobEnded, JobStarted, Journal, Purpose
+from devrun.suite.file import SuiteEntry
 from devrun.supervise import linux
 from devrun.supervise.loop import STOP_SIGNALS
 from devrun.wire import events
 
-_LISTING = "cases.txt"
-_KEPT = [
-    "verdict",
-    "reason",
-    "duration_s",
-    "findings",
-    "cards",
-    "recovery",
-    "versions",
-    "watcher",
-    "case",
-    "step",
-    "planned",
-]
 
-
-def command_for(job: JobStarted, entry: Entry, listed: Sequence[str]) -> list[str]:
+def command_for(job: JobStarted, entry: SuiteEntry, listed: Sequence[str]) -> list[str]:
     if job.purpose == Purpose.LIST:
         return [*entry.argv, "--list"]
     if not entry.has_cases or len(job.cases) == len(listed):
@@ -79,7 +59,7 @@ def _work(
             os.dup2(nothing, stream)
         if job.purpose == Purpose.LIST:
             folder.mkdir(parents=True, exist_ok=True)
-            os.dup2(os.open(folder / _LISTING, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), 1)
+            os.dup2(os.open(folder / LISTING, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), 1)
         execute(command, settings, folder=folder, observer=_CaseClock(job.job, journal).hear)
         status = 0
     except BaseException:
@@ -103,39 +83,3 @@ class _CaseClock:
             seconds, self._began = self._began and round(time.monotonic() - self._began, 3), None
             self._journal.add(CaseDone(self._job, event.row, seconds))
         self._journal.sync()
-
-
-def harvest(job: JobStarted, night: Path, *, stopping: bool = False) -> JobEnded:
-    """What a job's folder says, once its worker is gone. `stopping` is whether the suite was told to stop."""
-    folder, rows = night / job.run, []
-    record: dict[str, Any] = {}
-    with contextlib.suppress(UserError):
-        record = {key: value for key, value in read_record(folder).items() if key in _KEPT}
-        rows = read_rows(folder).rows
-    if record.setdefault("verdict", Verdict.RUNNING.value) == Verdict.RUNNING:
-        record["reason"] = "devrun was killed, or the host went down"
-    # A scheduler signals every process at once, and the probe may be the first to go.
-    if stopping and record["verdict"] in (Verdict.RUNNING, Verdict.CRASH):
-        record |= {"verdict": Verdict.INTERRUPTED.value, "reason": "the suite was told to stop"}
-        rows = [row for row in rows if row.get("status") != Verdict.CRASH]
-    if record["verdict"] == Verdict.FAIL and (words := _last_words(folder)):
-        record["reason"] += f": {words}"
-    if job.purpose == Purpose.LIST and "planned" not in record:
-        with contextlib.suppress(OSError):
-            names = _lines((folder / _LISTING).read_bytes())
-            # A script that ignores --list prints its rows and its chatter instead.
-            record["planned"] = names if all(re.fullmatch(r"[^\s{}]+", name) for name in names) else []
-    return JobEnded(job.job, cast("RunRecord", record), rows)
-
-
-def _last_words(folder: Path) -> str:
-    with contextlib.suppress(OSError), (folder / OUTPUT).open("rb") as log:
-        log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
-        said = [line for line in _lines(log.read()) if line != "FAILED" and not line.startswith("{")]
-        return said[-1][:300] if said else ""
-    return ""
-
-
-def _lines(data: bytes) -> list[str]:
-    lines = data.decode("utf-8-sig", errors="replace").splitlines()
-    return [text for line in lines if (text := terminal.plain(line).strip())]

@@ -57,6 +57,11 @@ class Child:
         apart = self._strangers | {found.pid for pid in self._strangers for found in tree.descendants(pid)}
         return tree.living(found for found in tree.descendants(os.getpid()) if found.pid not in apart)
 
+    def let_go_of(self, descriptor: int) -> None:
+        """Have the guardian close one of those that it keeps."""
+        with contextlib.suppress(OSError):
+            self._socket.send(str(descriptor).encode())
+
     def interrupt(self, received: Signal) -> None:
         """Send INT to whom a terminal would have sent it, unless a terminal has."""
         from devrun.supervise import tree
@@ -94,7 +99,10 @@ class Child:
             return False
 
     def _read_report(self) -> None:
-        message = self._socket.recv(65536)
+        try:
+            message = self._socket.recv(65536)
+        except ConnectionResetError:  # the guardian left without reading our last message; its own are still there
+            return
         if not message:
             self._loop.unwatch(self._socket.fileno())
             os.waitpid(self._guardian, 0)
@@ -102,7 +110,7 @@ class Child:
             if self.returncode is None:
                 self.returncode = -signal.SIGKILL  # the command is set to die with its guardian
             return
-        report = guardian.Report(*json.loads(message))
+        report = guardian.GuardianNews(*json.loads(message))
         self.pid = self.pid or report.pid
         self.start_error = self.start_error or report.start_error
         self.gone = report.gone

@@ -36,7 +36,7 @@ class Command(NamedTuple):
     """Called in the guardian, once the tree is gone, if the supervisor went first."""
 
 
-class Report(NamedTuple):
+class GuardianNews(NamedTuple):
     """What the guardian has to say. A report carries only its news."""
 
     pid: int | None = None
@@ -70,7 +70,7 @@ class _Guardian:
         if self._pid == 0:
             self._become_command()
         os.setpgid(0, 0)  # out of reach of `kill -9 %1`
-        self._report(Report(pid=self._pid))
+        self._report(GuardianNews(pid=self._pid))
         _close_all_but([supervisor.fileno(), *command.keep])
         self._deaths = linux.open_signals([signal.SIGCHLD])
 
@@ -79,10 +79,17 @@ class _Guardian:
         events.register(self._deaths, select.POLLIN)
         events.register(self._supervisor, select.POLLIN)
         while not self._reap():
-            # The supervisor never writes, so its socket is readable only once it has gone.
-            if any(descriptor != self._deaths for descriptor, _ in events.poll()):
+            if any(descriptor != self._deaths for descriptor, _ in events.poll()) and not self._hear_supervisor():
                 self._end_tree_alone()
                 return
+
+    def _hear_supervisor(self) -> bool:
+        """It only ever names a descriptor to close. Returns whether it is still there."""
+        with contextlib.suppress(ConnectionResetError):
+            if message := self._supervisor.recv(32):
+                os.close(int(message))
+                return True
+        return False
 
     def _end_tree_alone(self) -> None:
         from devrun.supervise import tree
@@ -109,10 +116,10 @@ class _Guardian:
         except ChildProcessError:
             self._gone = True
         if returncode is not None or self._gone:
-            self._report(Report(returncode=returncode, gone=self._gone))
+            self._report(GuardianNews(returncode=returncode, gone=self._gone))
         return self._gone
 
-    def _report(self, report: Report) -> None:
+    def _report(self, report: GuardianNews) -> None:
         with contextlib.suppress(OSError):
             self._supervisor.send(json.dumps(report).encode())
 
@@ -133,7 +140,7 @@ class _Guardian:
             os.execvpe(command.argv[0], list(command.argv), command.env)
         except (OSError, ValueError) as error:
             status = 127 if getattr(error, "errno", None) == errno.ENOENT else 126
-            self._report(Report(start_error=getattr(error, "strerror", None) or str(error)))
+            self._report(GuardianNews(start_error=getattr(error, "strerror", None) or str(error)))
         finally:
             os._exit(status)
 

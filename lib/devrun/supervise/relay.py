@@ -29,6 +29,7 @@ class Outlet:
         self.at_line_start = True
         self.no_room: str | None = None
         """Why output was lost that, unlike that of a reader who has left, somebody will miss."""
+        self.reader_has_gone = False
         self.on_room: list[Callable[[], None]] = []
         """Called once each, when the backlog has gone."""
         self._loop = loop
@@ -93,6 +94,7 @@ class Outlet:
                     continue
                 except OSError as error:
                     self.no_room = error.strerror if error.errno in _NO_ROOM else None
+                    self.reader_has_gone = error.errno in (errno.EPIPE, errno.ECONNRESET)
                     reader_is_there, count = False, len(rest)
                 rest = rest[count:]
                 self.written += count
@@ -137,12 +139,20 @@ def stdout_on_stderr() -> Iterator[None]:
 class Pipe:
     """One output stream of a command. While the outlet is full, the command waits as it would without devrun."""
 
-    def __init__(self, loop: Loop, consume: Callable[[bytes], None], outlet: Outlet | None = None) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        consume: Callable[[bytes], None],
+        outlet: Outlet | None = None,
+        let_go: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """`let_go` is told when the read end is closed early, so that its copies can be closed too."""
         self.read_end, self.write_end = os.pipe()
         self.held_up = False
         self._loop = loop
         self._consume = consume
         self._outlet = outlet
+        self._let_go = let_go
         self._open = True
         os.set_blocking(self.read_end, False)
         with contextlib.suppress(OSError):  # a user may have only so much pipe memory
@@ -151,11 +161,19 @@ class Pipe:
 
     def close(self) -> None:
         """Take what has arrived. Never waits for the end, since a stranger may hold the pipe open."""
+        if not self._open:
+            # What the command wrote just before the read end went is still in the pipe, and may be a failed row.
+            self.read_end, self._outlet = os.open(f"/proc/self/fd/{self.write_end}", os.O_RDONLY | os.O_NONBLOCK), None
+            self._open = True
         self._read()
-        self._open = False
-        self._loop.unwatch(self.read_end)
-        os.close(self.read_end)
+        self._stop_reading()
         os.close(self.write_end)
+
+    def _stop_reading(self) -> None:
+        if self._open:
+            self._open = False
+            self._loop.unwatch(self.read_end)
+            os.close(self.read_end)
 
     def _read(self) -> None:
         try:
@@ -169,6 +187,10 @@ class Pipe:
                 self._loop.unwatch(self.read_end)
                 self._outlet.when_room(self._resume)
         self._consume(chunk)
+        if self._outlet and self._outlet.reader_has_gone:
+            # The command's next write then meets a broken pipe, as it would without devrun.
+            self._let_go(self.read_end)
+            self._stop_reading()
 
     def _resume(self) -> None:
         self.held_up = False

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from functools import cache
 
+from devrun.results.finding import Finding
 from devrun.triage import text
 from devrun.triage.anchors import Anchors
-from devrun.triage.findings import Finding, rank
+from devrun.triage.ranking import rank
 from devrun.triage.rules import Message, Rule, Sign, SignKind
 
 __all__ = ["ConsoleScanner", "Sign", "SignKind"]
@@ -129,7 +131,11 @@ class ConsoleScanner:
                 elif self._times_seen[number] <= MAX_MATCHES_PER_RULE:
                     self._waiting.append((self._lines_read, number, message))
                 detail = match.groupdict().get("detail")
-                return [Sign(rule.sign, text.without_source(detail) if detail else message.quoted)] if rule.sign else []
+                return (
+                    [Sign(rule.sign, text.without_source(detail) if detail else message.quoted)]
+                    if rule.sign and re.search(rule.sign_needs, line)
+                    else []
+                )
         return []
 
     def _count(self, numbers: list[int]) -> None:

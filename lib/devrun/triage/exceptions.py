@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from devrun.results.finding import Finding, Kind
 from devrun.triage import faults, host, memory, text
-from devrun.triage.findings import Finding, Kind
 from devrun.triage.rules import Message, Rule, says
 
 KNOWN = (*faults.RULES, *memory.RULES, *host.RULES)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from itertools import takewhile
 
+from devrun.results.finding import Finding, Kind, Place
 from devrun.triage import text
-from devrun.triage.findings import Finding, Kind, Place
 from devrun.triage.rules import Message, Rule, SignKind, says
 
 _NOC_ADVICE = {
@@ -45,9 +46,9 @@ def _at(finding: Finding, line: str) -> Finding:
     place = Place(int(core["device"]) if core["device"] else None, int(core["x"]), int(core["y"]))
     if not core["type"]:
         where = f" The log gives only the physical core, ({place.x},{place.y})."
-        return finding._replace(device=place.device, explanation=finding.explanation + where)
-    return finding._replace(
-        device=place.device, core=(place.x, place.y), core_type=text.core_type(core["type"]), cores=(place,)
+        return replace(finding, device=place.device, explanation=finding.explanation + where)
+    return replace(
+        finding, device=place.device, core=(place.x, place.y), core_type=text.core_type(core["type"]), cores=(place,)
     )
 
 
@@ -64,7 +65,7 @@ def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str, context: 
     codes = [code.strip() for code in waypoints[1].split(",")] if waypoints and risc else []
     kernels = {key.lower(): path for key, path in re.findall(rf"(?m)({text.RISC}) ?: (\S{{1,1000}})$", listed)}
     kernel = kernels.get(name) or kernels.get("erisc" if risc == "erisc" else "triscs" if "trisc" in name else "")
-    finding = finding._replace(waypoint=codes[index] or None if index < len(codes) else None, kernel=_kernel(kernel))
+    finding = replace(finding, waypoint=codes[index] or None if index < len(codes) else None, kernel=_kernel(kernel))
     return _at(finding, match.string[: match.start()])
 
 
@@ -91,7 +92,7 @@ def _assert(message: Message) -> Finding:
     what = text.quote(re.split(r" Note that | (?:Current|Running) kernel:", words)[0])
     finding = _on_core(Kind.ASSERT, message.match, what, _advice(_ASSERT_ADVICE, what, _ASSERT_DEFAULT), message.after)
     kernel = re.search(r"(?:Current|Running) kernel: (.{1,1000}?)\.(?: |\\n|$)", words)
-    return finding._replace(kernel=_kernel(kernel[1])) if kernel else finding
+    return replace(finding, kernel=_kernel(kernel[1])) if kernel else finding
 
 
 def _kernel(path: str | None) -> str | None:
@@ -132,6 +133,7 @@ RULES = (
         _noc,
         SignKind.DEVICE_STOPPED,
         _CONTEXT_LINES,
+        text.CORE,
     ),
     Rule(
         (b"tripped an assert", b"runtime arg index out", b"inter-kernel data race", b"hardware fault occ"),
@@ -140,6 +142,7 @@ RULES = (
         _assert,
         SignKind.DEVICE_STOPPED,
         _CONTEXT_LINES,
+        text.CORE,
     ),
     Rule(
         (b"Watcher detected NOC", b"due to bad NOC"),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
+from devrun.results.finding import Finding, Kind
 from devrun.triage import text
-from devrun.triage.findings import Finding, Kind
 from devrun.triage.rules import Message, Rule, SignKind, says
 
 _TIMEOUT = Finding(
@@ -25,7 +26,7 @@ def _known(anchors: str, pattern: str, kind: Kind, explanation: str, advice: str
 
 
 def _timeout(message: Message) -> Finding:
-    return _TIMEOUT._replace(evidence=message.quoted)
+    return replace(_TIMEOUT, evidence=message.quoted)
 
 
 def _lock_wait(message: Message) -> Finding | None:
@@ -56,7 +57,7 @@ def _build_failure(message: Message) -> Finding:
         return finding
     # The file may be a header, or one that the build generated around the kernel.
     is_kernel = (error[1] or "").endswith(".cpp") and "chlkc_" not in error[1]
-    return finding._replace(evidence=text.quote(error[0]), kernel=error[1] if is_kernel else None)
+    return replace(finding, evidence=text.quote(error[0]), kernel=error[1] if is_kernel else None)
 
 
 RULES = (
@@ -98,7 +99,8 @@ RULES = (
         r"Program size \(\d{1,20}\) too large for kernel config buffer|segment\[\d{1,3}\] .{0,60}overflows region",
         Kind.COMPILE,
         "The program's kernels and arguments do not fit the space that L1 keeps for them.",
-        "Shrink the kernels or their runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1.",
+        "Shrink the kernels or their runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1 and "
+        "TT_METAL_WATCHER_DISABLE_ETH=1, as --watcher does, and then TT_METAL_WATCHER_DISABLE_DISPATCH=1.",
     ),
     _known(
         "sfpi not found",

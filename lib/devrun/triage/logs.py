@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from devrun.errors import UserError, why_unreadable
+from devrun.results.finding import FAULTS, Finding, Kind
 from devrun.triage import dumps, past_dumps, text, tt_triage
 from devrun.triage.anchors import Anchors
 from devrun.triage.console import ConsoleScanner
-from devrun.triage.findings import FAULTS, Finding, Kind, rank
+from devrun.triage.ranking import rank
 
 WATCHER_TAIL = 2 << 20
 """How much of a watcher log is read: three dumps of 32 Blackhole chips."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from devrun.triage.findings import Finding, Kind
+from devrun.results.finding import Finding, Kind
 from devrun.triage.rules import Message, Rule
 
 _SMALLER_BUFFERS = "Use smaller blocks, fewer tiles in each circular buffer, or a narrower data format"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from devrun.results.finding import Finding
 from devrun.triage import dumps, suspects
 from devrun.triage.dumps import CoreKey, Dump, Record
-from devrun.triage.findings import Finding
 
 ANCHORS = (b"rmsg:", b"k_id[", b"detach device")
 """Any part of a watcher log worth reading holds one of these."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
 
+from devrun.results.finding import Finding
 from devrun.triage import text
-from devrun.triage.findings import Finding
 
 
 class SignKind(Enum):
@@ -50,6 +51,8 @@ class Rule(NamedTuple):
     read: Callable[[Message], Finding | None]
     sign: SignKind | None = None
     lines_after: int = 0
+    sign_needs: str = ""
+    """A pattern that the line must hold too for the sign, where `pattern` alone could be part of any sentence."""
 
     def match(self, line: str) -> re.Match[str] | None:
         match = re.search(self.pattern, line)
@@ -70,6 +73,6 @@ def says(finding: Finding) -> Callable[[Message], Finding]:
 
     def read(message: Message) -> Finding:
         device = re.search(r"\bDevice (\d{1,4})\b", message.match.string)
-        return finding._replace(device=int(device[1]) if device else None, evidence=message.quoted)
+        return replace(finding, device=int(device[1]) if device else None, evidence=message.quoted)
 
     return read

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from devrun.errors import UserError
 from devrun.results import folder
-from devrun.results.record import Verdict
+from devrun.results.finding import FAULTS, Finding, Kind
+from devrun.results.record import Run, Verdict
 from devrun.triage import text
-from devrun.triage.findings import FAULTS, Finding, Kind, rank
 from devrun.triage.logs import read_end, read_logs, read_text
-from devrun.wire.rows import CheckStatus, Row, Status
+from devrun.wire.rows import Row, Status, failed_checks, reason_of, status_of
 
 MAX_CASES = 10
 
@@ -48,74 +45,26 @@ _AFTER_VERDICT = {
 _NO_SIGN = ("The command failed, and its output shows no sign of the device.", "Read the end of output.log.")
 
 
-class Triage(NamedTuple):
-    findings: list[Finding]
-    runs: list[tuple[Path, Mapping[str, Any]]]
-    """Each run folder that was read, with its record."""
-
-
-def triage(paths: Sequence[Path]) -> Triage:
-    """Read run folders and logs. The logs are taken to be of one event."""
-    sources = [_source(path) for path in paths]
-    runs: list[tuple[Path, Mapping[str, Any]]] = [(path, folder.read_record(path)) for path in sources if path.is_dir()]
-    found = [finding for path, record in runs for finding in _of_run(path, record)]
-    return Triage(rank([*found, *read_logs(path for path in sources if not path.is_dir())]), runs)
-
-
-def _source(path: Path) -> Path:
-    """People also name a run's record, the folder of all runs, or the watcher's folder."""
-    if path.name == folder.RECORD and path.is_file():
-        return path.parent
-    if path.is_dir() and not (path / folder.RECORD).exists():
-        return next((path / name for name in ("latest", "watcher.log") if (path / name).exists()), path)
-    return path
-
-
-def _of_run(path: Path, record: Mapping[str, Any]) -> list[Finding]:
-    verdict = next((known for known in Verdict if known.value == record.get("verdict")), Verdict.RUNNING)
-    stored = record.get("findings")
-    found = [Finding.from_json(item) for item in stored if isinstance(item, dict)] if isinstance(stored, list) else []
-    if verdict is Verdict.FAIL and (of_night := _of_night(path, found)):
-        return of_night
+def of_run(path: Path, run: Run) -> list[Finding]:
+    verdict, found = run.verdict, run.findings
     evidence = path / folder.EVIDENCE
     # A run that was killed has no evidence, but may have the runtime's own log.
     watcher_logs = sorted(evidence.glob("*watcher.log")) or [path / folder.RUNTIME_WATCHER_LOG]
-    logs = [path / folder.OUTPUT, *watcher_logs, evidence / "tt-triage.txt"]
+    # Without the watcher, whatever a pass printed about a fault was a quotation.
+    output = [path / folder.OUTPUT] if run.watcher or verdict is not Verdict.PASS else []
+    logs = [*output, *watcher_logs, evidence / "tt-triage.txt"]
     read = read_logs(filter(Path.is_file, logs), hang_is_proven=verdict is Verdict.HANG)
+    cases = failed_cases(path, run)
     if verdict is Verdict.PASS:
         # Errors that a passing command caught are its own business, and whatever ran in its last dump has finished.
-        return [*found, *(finding for finding in read if finding.kind in FAULTS)]
+        return [*cases, *found, *(finding for finding in read if finding.kind in FAULTS)]
     if verdict is Verdict.FAIL:
         # The command ended by itself, so it was not left waiting for a kernel or a lock.
         found, read = ([f for f in some if f.kind not in (Kind.HANG, Kind.CONTENTION)] for some in (found, read))
-    cases = _failed_cases(path)
     # A case that raised also printed its traceback.
     said = " ".join(case.explanation for case in cases if case.kind is Kind.OTHER)
     found = [*cases, *(f for f in [*found, *read] if not _repeats(f, said))]
-    return [*_unexplained(verdict, record, found, path / folder.OUTPUT), *found]
-
-
-def _of_night(path: Path, recorded: list[Finding]) -> list[Finding]:
-    """A red night has no logs of its own, and its verdict is `fail` whatever happened, a hang included."""
-    from devrun.results.night import Weight, is_night, read_suite_night
-
-    if not is_night(path):
-        return []
-    night = read_suite_night(path)
-    advice = "summary.md in the night's folder says since when."
-    if night.gate and night.gate.judgement.get("findings"):
-        command = shlex.join(["devrun", "gate", str(path), "--baseline", night.history])
-        advice += f" This prints the command that accepts an intended change: {command}"
-    rest = [
-        Finding(
-            Kind.OTHER,
-            text.quote(f"{p.kind}: {' '.join(filter(None, (p.probe, p.case, p.metric)))}: {p.message}"),
-            advice,
-        )
-        for p in night.problems
-        if p.weight is Weight.RED and p.kind not in (Status.FAIL, Status.ERROR)
-    ]
-    return [*recorded, *_failed_cases(path), *rest[:MAX_CASES]]
+    return [*_unexplained(run, found, path / folder.OUTPUT), *found]
 
 
 def _repeats(finding: Finding, said: str) -> bool:
@@ -123,9 +72,9 @@ def _repeats(finding: Finding, said: str) -> bool:
     return finding.kind is Kind.OTHER and not finding.reset and bool(words) and words in said
 
 
-def _unexplained(verdict: Verdict, record: Mapping[str, Any], found: list[Finding], output: Path) -> list[Finding]:
+def _unexplained(run: Run, found: list[Finding], output: Path) -> list[Finding]:
     """The verdict itself, where no finding accounts for it."""
-    reason = text.quote(str(record.get("reason") or "")) or None
+    verdict, reason = run.verdict, text.quote(run.reason) or None
     if verdict is Verdict.HANG and not any(f.kind in (Kind.HANG, Kind.DISPATCH_TIMEOUT) for f in found):
         advice = "Run it again with --watcher to name the kernel."
         return [Finding(Kind.HANG, "The device stopped making progress.", advice, reset=True, evidence=reason)]
@@ -144,14 +93,20 @@ def _last_complaint(output: Path) -> str | None:
     return next((text.quote(line[0]) for line in reversed(list(lines))), None)
 
 
-def _failed_cases(path: Path) -> list[Finding]:
+def failed_cases(path: Path, run: Run) -> list[Finding]:
     from devrun.results.rows import read_rows
 
     try:
         rows = read_rows(path).rows
     except UserError:
         return []  # a wreck with no readable rows still has its logs
-    failed = [row for row in rows if row.get("status") in (Status.FAIL, Status.ERROR)]
+    # The row of the case that a hang or a crash ended only repeats the verdict, and a night tells of those itself.
+    told = Status if (path / folder.NIGHT).exists() else (Status.NOT_RUN, run.verdict)
+    failed = [
+        row
+        for row in rows
+        if (status := status_of(row)) in (Status.FAIL, Status.ERROR) or (status.is_failure and status not in told)
+    ]
     findings = [of_failed_row(row) for row in failed[:MAX_CASES]]
     if more := len(failed[MAX_CASES:]):
         findings.append(Finding(Kind.OTHER, f"Further failed cases: {more}.", f"{folder.ROWS} has a row for each."))
@@ -160,18 +115,20 @@ def _failed_cases(path: Path) -> list[Finding]:
 
 def of_failed_row(row: Row) -> Finding:
     case = f"Case {row['case']}" if row.get("case") else "A case"
-    checks = row["checks"] if isinstance(row.get("checks"), dict) else {}
-    failed = {name: c for name, c in checks.items() if isinstance(c, dict) and c.get("status") == CheckStatus.FAIL}
-    if not failed:
+    if not (failed := failed_checks(row)):
         error = str(row.get("error") or "")
         known = next((finding for finding in read_text(error) if finding.kind is not Kind.OTHER), None)
-        said = f"ended in an error: {text.quote(error)}" if error else "failed."
+        said = (
+            f"ended in an error: {text.quote(error)}"
+            if error
+            else f"failed{': ' * bool(reason_of(row))}{text.quote(reason_of(row))}."
+        )
         # Only the harness writes `checks`, and only it has that flag.
         advice = f"Run that case alone{' with --case' * ('checks' in row)}, and read its output."
         return known or Finding(Kind.OTHER, f"{case} {said}", advice)
-    name, check = next(iter(failed.items()))
+    name, why = next(iter(failed.items()))
     others = f" It also failed {', '.join(list(failed)[1:])}." if len(failed) > 1 else ""
     advice = _AFTER_CHECK.get(name, "Read what the probe's own check compares.")
-    reason = text.quote("; ".join(str(check.get("reason") or "no reason given").splitlines())).rstrip(".")
+    reason = text.quote("; ".join(why.splitlines())).rstrip(".")
     explanation = f"{case} failed the check {name}: {reason}.{others}"
-    return Finding(Kind.OTHER, explanation, f"{advice} Run that case alone with --case.")
+    return Finding(Kind.OTHER, explanation, f"{advice} The run's reproduce line repeats it.")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
+from devrun.results.finding import Finding
 from devrun.triage import dumps, suspects
 from devrun.triage.dumps import CoreKey, Dump
-from devrun.triage.findings import Finding
 
 _MAX_DUMP = 8 << 20
 """Over ten times a dump of 32 Blackhole chips. Anything longer is not a dump, and is dropped."""
 _MAX_LINE = 1 << 16
+_LATE_S = 2
 
 
 class StallTracker:
@@ -19,6 +20,11 @@ class StallTracker:
     def __init__(self) -> None:
         self.last_progress: float | None = None
         """When a dump last showed a change on a core that runs no service kernel; None before the first dump."""
+        self.dumps = 0
+        self.interval: float | None = None
+        """The longest time between two dumps."""
+        self.is_attached = True
+        """False from when a device is closed in good order until the watcher goes on."""
         self._partial_line = b""
         self._open_number: str | None = None
         self._open_text: list[str] = []
@@ -56,6 +62,9 @@ class StallTracker:
         """The cores that were running a user's kernel in the last complete dump."""
         return suspects.from_dump(self._dump, self._dump.records, "This is from the watcher's last dump.")
 
+    def is_overdue(self, now: float) -> bool:
+        return self.interval is not None and now - self._dump_time > self.interval + _LATE_S
+
     def restart(self) -> None:
         """Forget how long each core has stood still."""
         self._since = {}
@@ -66,6 +75,7 @@ class StallTracker:
             self._open_text.append(text)
 
     def _mark(self, marker: re.Match[str], now: float) -> None:
+        self.is_attached = marker["change"] != "detach"
         if marker["completed"] and marker["number"] == self._open_number and self._open_size <= _MAX_DUMP:
             section = "".join(self._open_text)
             self._compare(Dump(dumps.read_records(section), dumps.read_names(section)), now)
@@ -90,4 +100,6 @@ class StallTracker:
             for key, record in user.items()
             if record.running
         }
-        self._dump, self._dump_time = dump, now
+        if self.dumps and now > self._dump_time:
+            self.interval = max(self.interval or 0, now - self._dump_time)
+        self._dump, self._dump_time, self.dumps = dump, now, self.dumps + 1

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
+from devrun.results.finding import Finding, Kind, Place
 from devrun.triage import text
 from devrun.triage.dumps import CoreKey, Dump, Record
-from devrun.triage.findings import Finding, Kind, Place
 from devrun.triage.waypoints import UNKNOWN, Activity, Meaning, meaning
 
 MAX_GROUPS = 40
@@ -48,7 +49,7 @@ def from_dump(dump: Dump, keys: Iterable[CoreKey], proof: str) -> list[Finding]:
     ]
     findings = describe(stuck, proof)
     grids = {device: dump.grid(str(device)) for device in {finding.device for finding in findings}}
-    return [finding._replace(grid=grids[finding.device]) for finding in findings]
+    return [replace(finding, grid=grids[finding.device]) for finding in findings]
 
 
 def _unfinished(dump: Dump, record: Record) -> tuple[Processor, ...]:
@@ -78,7 +79,7 @@ def describe(cores: Iterable[Stuck], proof: str) -> list[Finding]:
     findings = [_finding(group, proof if group is groups[0] else _victim(group)) for group in groups[:MAX_GROUPS]]
     if left_out := sum(map(len, groups[MAX_GROUPS:])):
         last = findings[-1]
-        findings[-1] = last._replace(explanation=f"{last.explanation} Cores in further states: {left_out}.")
+        findings[-1] = replace(last, explanation=f"{last.explanation} Cores in further states: {left_out}.")
     return findings
 
 

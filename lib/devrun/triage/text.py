@@ -22,7 +22,13 @@ RISC = r"(?i:(?:\b|(?<=\\n))(?:[a-z_]{0,20}erisc\d?|brisc|ncrisc|trisc[0-2s]?|dr
 # Web pages, JUnit files and pagers spell the escape character out, or drop it.
 _COLOUR = r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\(B|(?:\u241b|\ufffd|\^\[|#x1B|\\x1b|\\033|\\u001b)?\[\d[0-9;]{0,30}m"
 _MAX_QUOTE = 400
-_SERVICE_FOLDERS = ("tt_metal/impl/dispatch/kernels/", "tt_metal/fabric/impl/kernels/", "/edm_fabric/")
+_SERVICE_FOLDERS = (
+    "tt_metal/impl/dispatch/kernels/",
+    "tt_metal/fabric/impl/kernels/",
+    "/edm_fabric/",
+    "tt_metal/impl/buffers/kernels/",
+    "impl/streaming_profiler/kernels/",
+)
 _INLINE_KERNEL = "Kernel_Source_Code"
 """What the runtime calls a kernel that it was given as a string."""
 
@@ -65,7 +71,7 @@ def risc_name(word: str) -> str | None:
 
 
 def is_service_kernel(path: str) -> bool:
-    """Dispatch and fabric kernels run for as long as the device is open."""
+    """Dispatch, fabric, prefetch and profiler kernels run for as long as the device is open."""
     return any(folder in path for folder in _SERVICE_FOLDERS)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
+from devrun.results.finding import Finding, Kind, Place
 from devrun.triage import suspects, text
-from devrun.triage.findings import Finding, Kind, Place
 from devrun.triage.suspects import Processor, Stuck
 from devrun.triage.waypoints import Activity, meaning
 
@@ -18,7 +19,7 @@ _LOCATION = r"\d{1,3}-\d{1,3} \((?P<type>[a-z]?)(?P<x>\d{1,3}),(?P<y>\d{1,3})\)"
 _NEXT_CELL = rf"\"? {{0,60}}(?:,|{_BAR}) {{0,4}}\"?"
 _ROW = rf"(?:\b(?P<device>\d{{1,4}}){_NEXT_CELL})?{_LOCATION}{_NEXT_CELL}(?P<risc>{text.RISC})(?P<rest>.*)"
 _FRAME = r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^#\n]{1,2000}?) \(\) at (?P<file>\S{1,500}) (?P<line>\d{1,7})"
-_SERVICE_NAME = r"cq_|command_queue_|fabric_erisc_|tt_fabric_"
+_SERVICE_NAME = r"cq_|command_queue_|fabric_erisc_|tt_fabric_|fabric_router_mux_|tensor_prefetcher|drisc_relay"
 _MAX_ROW = 20_000
 
 # Without the watcher there are no waypoints, but these calls are where it would have put them.
@@ -162,7 +163,7 @@ def _grouped(asserts: list[Finding]) -> list[Finding]:
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in asserts:
         groups.setdefault((finding.core_type, finding.kernel, finding.explanation), []).append(finding)
-    merged = [group[0]._replace(cores=tuple(member.cores[0] for member in group)) for group in groups.values()]
+    merged = [replace(group[0], cores=tuple(member.cores[0] for member in group)) for group in groups.values()]
     return merged[: suspects.MAX_GROUPS]
 
 
@@ -179,4 +180,4 @@ def _failure(script: str, line: str) -> Finding:
     if not where or where["type"]:
         return finding
     place = Place(int(where["device"]), int(where["x"]), int(where["y"]))
-    return finding._replace(device=place.device, core=(place.x, place.y), core_type="worker", cores=(place,))
+    return replace(finding, device=place.device, core=(place.x, place.y), core_type="worker", cores=(place,))

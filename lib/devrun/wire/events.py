@@ -69,6 +69,12 @@ class TestEnded(NamedTuple):
     pass
 
 
+class TestReported(NamedTuple):
+    """Sent once for each test, by the process that pytest reports it in."""
+
+    row: dict[str, Any]
+
+
 class DispatchTimedOut(NamedTuple):
     """Sent by the runtime's timeout hook, while the process that timed out is still alive."""
 
@@ -91,6 +97,7 @@ Event = (
     | CaseEnded
     | TestStarted
     | TestEnded
+    | TestReported
     | DispatchTimedOut
     | InnerRunWentWrong
 )

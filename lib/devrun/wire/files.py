@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 
-def replace_text(path: Path, text: str, *, durable: bool = False) -> None:
+def replace_text(path: Path, text: str, *, durable: bool = False, private: bool = False) -> None:
     """Readers see the old content or the new, never a part. `durable` also survives the host's death."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            if private:
+                draft.chmod(0o600)
             file.write(text)
             if durable:
                 file.flush()

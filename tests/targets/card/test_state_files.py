@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devrun.errors import Unavailable
+from devrun.results.record import CardNeed
 from devrun.targets.card import shared_files
-from devrun.targets.card.marks import CardFile, CardNeed, Mark
+from devrun.targets.card.marks import CardFile, Mark
 from support import finish, last_record
 from support.cards import Host
 from support.scripts import read_until

@@ -77,7 +77,7 @@ class Card(NamedTuple):
             board=self.board,
             clock_mhz=int(clock) if clock and clock.isdecimal() else None,
             firmware=_attribute(self.address, self.number, "tt_fw_bundle_ver"),
-            state=state.value,
+            state=state,
         )
 
 

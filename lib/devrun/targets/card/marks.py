@@ -8,13 +8,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from devrun.errors import Unavailable, UserError
 from devrun.results import schema
-from devrun.results.record import CardState
+from devrun.results.record import CardNeed
 from devrun.targets.card import shared_files
 from devrun.wire.machine import system_path
 
@@ -22,20 +21,6 @@ _SCHEMA = 1
 _MARK_BYTES = 4096
 _NEED_KEY = "care"
 _TEXTS = ("cause", "holder", "survivors", "pool_flag")
-
-
-class CardNeed(IntEnum):
-    """What a card needs before its next use, from least to most."""
-
-    NOTHING = 0
-    CHECK = 1
-    RESET = 2
-    QUARANTINE = 3
-
-    @property
-    def state(self) -> CardState:
-        states = {CardNeed.NOTHING: CardState.HEALTHY, CardNeed.QUARANTINE: CardState.QUARANTINED}
-        return states.get(self, CardState.DIRTY)
 
 
 class Mark(NamedTuple):

@@ -5,26 +5,30 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple
 
 from devrun.errors import Unavailable
-from devrun.results.record import CardRecord
+from devrun.results.record import CardNeed, CardRecord
 from devrun.settings import Settings
 from devrun.targets.card import devices, holders, marks, wrappers
 from devrun.targets.card.devices import Card
 from devrun.targets.card.holders import Monitors
-from devrun.targets.card.marks import CardFile, CardNeed, Mark
+from devrun.targets.card.marks import CardFile, Mark
 
 
-class CardStatus(CardRecord):
-    """`state` may here also be `busy` or `missing`."""
-
+class CardStatus(NamedTuple):
+    record: CardRecord
+    state: str
+    """A CardState, `busy` or `missing`."""
     cause: str | None
     held_by: str | None
     open_in: list[str]
 
+    def to_json(self) -> dict[str, object]:
+        return vars(self.record) | {name: value for name, value in self._asdict().items() if name != "record"}
 
-class HostStatus(TypedDict):
+
+class HostStatus(NamedTuple):
     cards: list[CardStatus]
     notes: list[str]
 
@@ -67,7 +71,7 @@ def _status(
     elif need and not cause:
         cause = mark.abandoned
     open_in = [holders.describe([pid]) + ", a monitor" * (pid in monitors) for pid in card.holders()]
-    return {**card.record(need.state), "state": state, "cause": cause, "held_by": held_by, "open_in": open_in}
+    return CardStatus(card.record(need.state), state, cause, held_by, open_in)
 
 
 def _marks_and_locks(

@@ -15,9 +15,10 @@ from functools import cached_property
 from pathlib import Path
 
 from devrun.errors import Unavailable
+from devrun.results.record import CardNeed
 from devrun.targets.card import devices, holders, shared_files
 from devrun.targets.card.devices import Card
-from devrun.targets.card.marks import CardFile, CardNeed
+from devrun.targets.card.marks import CardFile
 from devrun.wire.machine import system_path
 
 LOCK = "/tmp/tt-device.lock"

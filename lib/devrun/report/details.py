@@ -1,0 +1,100 @@
+"""What a night's folder holds about one problem. The folder may come from anywhere, so nothing outside it is read."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from devrun.errors import UserError
+from devrun.night.load import StoredNight
+from devrun.night.model import CaseResult, Problem, ProblemKind
+from devrun.report.markup import clipped
+from devrun.report.reproduce import Invocation, invocation
+from devrun.results.finding import Finding
+from devrun.results.folder import OUTPUT, RECORD, read_run
+from devrun.results.output_log import last_lines
+from devrun.results.record import Run
+from devrun.results.secrets import Secrets
+from devrun.triage.ranking import rank
+from devrun.wire.rows import Status, failed_checks
+
+_OUTPUT_LINES = 25
+_MOST_FINDINGS = 5
+_WATCHER_PULSE = "Watcher checking device"
+"""Printed all through a hang, where it would push out the last real words."""
+
+
+class Details(NamedTuple):
+    reason: str = ""
+    """In full, where the problem's message has only the first line."""
+    findings: Sequence[Finding] = ()
+    run: Path | None = None
+    record: Run = Run()
+    invocation: Invocation | None = None
+    output: str = ""
+    """The end of it."""
+    error_map: Path | None = None
+
+    @property
+    def reproduce(self) -> str | None:
+        if self.invocation is None or (self.record.options is None and not self.invocation.gate):
+            return self.record.reproduce  # such a run has its settings in that line alone
+        return self.invocation.line()
+
+
+def inside(folder: Path, *relative: object) -> Path | None:
+    """The file, unless it is missing or a path or a link leads out of the folder."""
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        path = folder.joinpath(*map(str, relative)).resolve()
+        if path.is_relative_to(folder.resolve()) and path.is_file():
+            return path
+    return None
+
+
+def gather(source: StoredNight, problem: Problem, case: CaseResult | None) -> Details:
+    folder = source.folder
+    failed = case if case and case.status.is_failure and not problem.metric else None
+    attempts = [attempt for attempt in (failed.with_watcher, failed.attempt) if attempt] if failed else []
+    findings = rank(finding for attempt in attempts for finding in attempt.findings)
+    details = Details(failed.reason if failed else "", findings[:_MOST_FINDINGS])
+    if failed and isinstance(artifacts := failed.row.get("artifacts"), dict):
+        details = details._replace(error_map=inside(folder, artifacts.get("error_map")))
+    # The run with the watcher knows more, if it hung again.
+    runs = [attempt.run for attempt in attempts if attempt.status is not Status.PASS]
+    name = next(filter(None, (*runs, problem.run, case.attempt.run if case and case.attempt else None)), None)
+    if name is None or (path := inside(folder, name, RECORD)) is None:
+        return details
+    try:
+        run = read_run(path.parent)
+    except UserError:
+        return details
+    # The end of a probe's output is about its last case, and a failed check speaks for itself.
+    ended_it = problem.kind is ProblemKind.PROBE or (failed and not failed_checks(failed.row))
+    return details._replace(
+        run=Path(os.path.normpath(folder / name)),
+        record=run,
+        findings=details.findings or ([] if case else run.findings[:_MOST_FINDINGS]),
+        invocation=_invocation(source, problem, run) if run.command else None,
+        output=output_tail(path.parent) if ended_it else "",
+    )
+
+
+def output_tail(run: Path) -> str:
+    log, secrets = inside(run, OUTPUT), Secrets(os.environ)
+    lines = [line for line in (last_lines(log) if log else ()) if _WATCHER_PULSE not in line]
+    return "\n".join(clipped(secrets.hide(line), 300) for line in lines[-_OUTPUT_LINES:])
+
+
+def _invocation(source: StoredNight, problem: Problem, run: Run) -> Invocation:
+    """Many cases may share a run, and the run's own line is for its last or first bad one."""
+    probe, case = problem.probe or "", problem.case or ""
+    # A command that runs a probe has its cases under that probe's name.
+    own = next((name for name in (case, case.partition("/")[2]) if name in run.planned), None)
+    if not problem.kind.is_from_gate:
+        return invocation(run, own)
+    is_command = any(each.key == (probe, probe) for each in source.night.cases)
+    entry = f"--as-command={probe}" if is_command else f"--as-probe={probe}"
+    return invocation(run, own).with_gate(f"--baseline={source.night.history}", entry, f"--case={case}")

@@ -1,0 +1,59 @@
+"""A finding: one thing that went wrong, where, and what to do next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+
+class Kind(str, Enum):
+    HANG = "hang"
+    ASSERT = "assert"
+    NOC = "noc"
+    STACK_OVERFLOW = "stack_overflow"
+    DISPATCH_TIMEOUT = "dispatch_timeout"
+    L1_OVERFLOW = "l1_overflow"
+    DRAM_OVERFLOW = "dram_overflow"
+    TRACE = "trace"
+    COMPILE = "compile"
+    DEVICE_INIT = "device_init"
+    CONTENTION = "contention"
+    OTHER = "other"
+
+
+FAULTS = frozenset({Kind.ASSERT, Kind.NOC, Kind.STACK_OVERFLOW})
+"""What the watcher catches in a kernel. These are wrong even in a run that exits 0."""
+
+
+class Place(NamedTuple):
+    """A core, in logical coordinates."""
+
+    device: int | None
+    x: int
+    y: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A field is None where the text does not say."""
+
+    kind: Kind = Kind.OTHER
+    explanation: str = ""
+    next_step: str = ""
+    reset: bool = False
+    """Whether the card needs a reset before its next use."""
+    device: int | None = None
+    core: tuple[int, int] | None = None
+    """Always logical. Coordinates of another system appear in the explanation only."""
+    core_type: str | None = None
+    """`worker`, `ethernet` or `dram`: each has a logical grid of its own."""
+    risc: str | None = None
+    waypoint: str | None = None
+    kernel: str | None = None
+    cores: tuple[Place, ...] = ()
+    """Every core in this state, on all devices, `core` included."""
+    grid: tuple[int, int] | None = None
+    """Columns and rows of worker cores."""
+    evidence: str | None = None
+    """The words of the log that the finding rests on."""

@@ -1,0 +1,80 @@
+"""Putting findings in order: accounts of one event are merged, and causes come before their effects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from devrun.results.finding import FAULTS, Finding, Kind
+
+
+def reset_advised(findings: Iterable[Finding]) -> bool:
+    return any(finding.reset for finding in findings)
+
+
+def rank(findings: Iterable[Finding]) -> list[Finding]:
+    """Merge accounts of the same event and put the most important first. Equals keep the order given."""
+    merged: list[Finding] = []
+    for finding in findings:
+        index = next((index for index, known in enumerate(merged) if _same_event(known, finding)), None)
+        if index is None:
+            merged.append(finding)
+        else:
+            merged[index] = _merge(merged[index], finding)
+    # A core that a fault has halted also stands still, which is no second event.
+    halted = {(f.core_type, place) for f in merged if f.kind in (Kind.ASSERT, Kind.NOC) for place in f.cores}
+    echoes = [f for f in merged if f.kind is Kind.HANG and f.cores and halted >= {(f.core_type, p) for p in f.cores}]
+    return sorted((finding for finding in merged if finding not in echoes), key=_importance)
+
+
+# A stopped kernel leaves others waiting, the host's wait for those times out, and the next open of the card fails.
+_CAUSAL_ORDER = {
+    Kind.ASSERT: 0,
+    Kind.NOC: 0,
+    Kind.STACK_OVERFLOW: 1,
+    Kind.HANG: 2,
+    Kind.DISPATCH_TIMEOUT: 3,
+    Kind.CONTENTION: 5,
+    Kind.OTHER: 6,
+}
+_HOST_ERROR = 4
+
+
+def _importance(finding: Finding) -> int:
+    if finding.kind is Kind.OTHER and finding.reset:
+        return 0  # the watcher stopped the device over corrupt memory or a lost link
+    return _CAUSAL_ORDER.get(finding.kind, _HOST_ERROR)
+
+
+_LOCATION = ("device", "core", "core_type", "risc", "waypoint", "kernel")
+
+
+def _same_event(a: Finding, b: Finding) -> bool:
+    if a.kind is not b.kind:
+        return False
+    if a.kind is Kind.HANG and a.cores and b.cores:
+        # Two sources may blame different processors of a core, and it is still one stuck core.
+        return a.core_type == b.core_type and (a.cores[0] in b.cores or b.cores[0] in a.cores)
+    if a.kind is Kind.COMPILE and a.risc and b.risc:
+        return _agree(a.kernel, b.kernel)  # a compute kernel is built three times, and fails three times
+    if a.kind in FAULTS or a.kind is Kind.HANG:
+        return all(_agree(getattr(a, name), getattr(b, name)) for name in _LOCATION)
+    return a.explanation == b.explanation
+
+
+def _agree(a: object, b: object) -> bool:
+    return a is None or b is None or a == b
+
+
+def _merge(first: Finding, second: Finding) -> Finding:
+    """The fuller account, with its gaps filled from the other."""
+    best, other = sorted((first, second), key=lambda finding: [getattr(finding, n) for n in _LOCATION].count(None))
+    gaps = ["device", "core", "core_type", "grid", "evidence"]
+    if _agree(best.risc, other.risc):
+        gaps += ["risc", "waypoint", "kernel"]
+    return replace(
+        best,
+        reset=best.reset or other.reset,
+        cores=tuple(dict.fromkeys(best.cores + other.cores)),
+        **{name: getattr(other, name) for name in gaps if getattr(best, name) is None},
+    )
