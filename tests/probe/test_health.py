@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -120,3 +121,71 @@ def test_three_p150_are_not_judged_without_a_mesh_and_each_opens_with_devruns(tm
     each = "from devrun.probe.health import wrong_cores; print('cores', [wrong_cores(chip)[1] for chip in range(3)])"
     opened = support.devrun(*start, f"{MESH_VARIABLE}={ONE_CHIP_MESH}", "python", "-c", each, cwd=tmp_path)
     assert "cores [110, 110, 110]" in opened.stdout, opened.stderr
+
+
+N300 = """
+arch: {0: wormhole_b0, 1: wormhole_b0}
+chips: {0: [0, 0, 0, 0], 1: [1, 0, 0, 0]}
+ethernet_connections: [[{chip: 0, chan: 8}, {chip: 1, chan: 0}], [{chip: 0, chan: 9}, {chip: 1, chan: 1}]]
+chips_with_mmio: [{0: 0}]
+harvesting: {0: {noc_translation: true, harvest_mask: 3}, 1: {noc_translation: true, harvest_mask: 3}}
+boards: [[{board_id: 0x0100014000000001}, {board_type: n300}, {chips: [0, 1]}]]
+"""
+
+
+@pytest.mark.dry
+@pytest.mark.parametrize(("cluster", "answer"), [(N300, "([0, 1], 2)"), (None, "([], 0)")], ids=["n300", "no cables"])
+def test_the_link_tests_calls_are_legal_and_links_that_carry_nothing_fail(tmp_path, cluster, answer):
+    start = mock_of_p150s(tmp_path, 2)
+    if cluster:
+        (tmp_path / "cluster.yaml").write_text(cluster)
+    code = "from devrun.probe.health import wrong_receivers; print('answer', wrong_receivers())"
+    result = support.devrun("--target", "dry", "--", *start, "python", "-c", code, cwd=tmp_path)
+    assert f"answer {answer}" in result.stdout, result.stderr
+
+
+def mesh_of_two_by_four(gather):
+    """Enough of ttnn for the link test. A tensor is a dictionary of torch tensors by place in the mesh."""
+    ttnn = mock.MagicMock(IS_EMULATION=False, all_gather=gather, to_torch=lambda copy: copy)
+    ttnn.GetNumAvailableDevices.return_value = 8
+    ttnn._ttnn.multi_device.SystemMeshDescriptor().local_shape.return_value = (2, 4)
+    ttnn.open_mesh_device().get_device_ids.return_value = [4, 0, 2, 6, 5, 1, 3, 7]
+    ttnn.get_device_tensors = lambda tensor: list(tensor.values())
+    ttnn.from_torch = lambda whole, **_: {
+        (row, column): tile
+        for row, band in enumerate(whole.split(32, 2))
+        for column, tile in enumerate(band.split(32, 3))
+    }
+    return ttnn
+
+
+def gather(tensor, dim, cluster_axis):
+    import torch
+
+    other = 1 - cluster_axis
+    return {at: torch.cat([tensor[each] for each in tensor if each[other] == at[other]], dim) for at in tensor}
+
+
+def gather_with_one_wrong_word(tensor, dim, cluster_axis):
+    gathered = gather(tensor, dim, cluster_axis)
+    gathered[1, 2][..., 5, 5] *= cluster_axis == 0
+    return gathered
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("all_gather", "status", "words"),
+    [
+        (gather, 0, "healthy: right sums on all 512 worker cores of 8 devices; right data over the links of 8"),
+        (gather_with_one_wrong_word, 1, "unhealthy links: wrong data reached 1 of 8 devices: 3\n"),
+        (mock.Mock(side_effect=RuntimeError("Fabric Router Sync: Timeout after 9 ms")), 1, "unhealthy links: Fabric"),
+        (mock.Mock(side_effect=TypeError("no cluster_axis")), 0, "the links were not tested: no cluster_axis"),
+    ],
+)
+def test_the_links_are_judged_by_the_data_that_each_chip_got(monkeypatch, capsys, all_gather, status, words):
+    from devrun.probe import health
+
+    monkeypatch.setitem(sys.modules, "ttnn", mesh_of_two_by_four(all_gather))
+    monkeypatch.setattr(health, "wrong_cores", lambda _: ([], 64))
+    assert health.main() == status
+    assert words in "".join(capsys.readouterr())

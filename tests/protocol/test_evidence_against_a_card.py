@@ -167,3 +167,11 @@ def test_with_a_driver_that_lists_no_holders_a_card_is_reset_only_on_request(hos
 def test_a_card_that_can_no_longer_be_opened_from_here_is_not_condemned(host):
     host.devrun("--", "sh", "-c", f"rm {host.root}/dev/tenstorrent/0; {shlex.join(host.stand_in('hang'))}")
     assert (host.story(), last_record(host.folder)["cards"][0]["state"]) == (["hang"], "dirty")
+
+
+def test_a_bad_link_between_boards_is_not_cleared_by_each_board_passing_alone(tmp_path):
+    host = Host(tmp_path, cards=2, board="n300")
+    keep = "printf 'unhealthy links' >$DEVRUN_CHECK_STATE_FILE"
+    check = f"case $DEVRUN_CARDS in *,*) test -s {host.root}/journal || {{ {keep}; exit 1; }};; esac"
+    host.devrun("--health-cmd", check, "--", *CRASH)
+    assert (host.journal(), host.states()) == ([("reset", host.addresses)], ["healthy", "healthy"])

@@ -38,6 +38,7 @@ class Shows(Enum):
 
     SUCCESS = "success"
     BAD_CARD = "bad card"
+    BAD_LINKS = "bad links"
     NOTHING = "nothing"
 
 
@@ -68,17 +69,18 @@ def reset_shows(ended: Captured, *, by_tt_smi: bool) -> Shows:
 def check_shows(ended: Captured, state: str, *, by_site: bool) -> Shows:
     """`state` is the CheckState that devrun's own check has left, if it ran. A site's line may include it."""
     status = ended.returncode
+    bad = Shows.BAD_LINKS if state in (CheckState.ON_LINKS, CheckState.BAD_LINKS) else Shows.BAD_CARD
     if status == 0:
         return Shows.SUCCESS if by_site or state == CheckState.HEALTHY else Shows.NOTHING
-    if state == CheckState.UNHEALTHY:
-        return Shows.BAD_CARD
+    if state in (CheckState.UNHEALTHY, CheckState.BAD_LINKS):
+        return bad
     if state == CheckState.NOT_JUDGED or status in _COULD_NOT_RUN:
         return Shows.NOTHING
     if re.search(DEVICE_TROUBLE, ended.output):
-        return Shows.BAD_CARD
+        return bad
     if status is None:
-        reached_the_card = (by_site or state == CheckState.ON_DEVICE) and not _waits_for_a_lock(ended)
-        return Shows.BAD_CARD if reached_the_card else Shows.NOTHING
+        reached_the_card = by_site or state in (CheckState.ON_DEVICE, CheckState.ON_LINKS)
+        return bad if reached_the_card and not _waits_for_a_lock(ended) else Shows.NOTHING
     killed = status < 0 or 128 < status < 128 + signal.NSIG
     broken = re.search(_BROKEN_COMMAND, _last_lines(ended.output)) or re.search(_RUNTIME_ERROR, ended.output)
     return Shows.BAD_CARD if by_site and not killed and not broken else Shows.NOTHING

@@ -100,6 +100,23 @@ class Recovery:
 
     def _check_health(self, cards: list[Card]) -> None:
         """Clear the marks of the healthy cards, and worsen those of the others."""
+        together, each_board = self._run_check(cards), boards.by_board(cards)
+        results = [(cards, together)]
+        if together.shows is not Shows.SUCCESS and len(each_board) > 1:
+            # One by one, so that a bad board does not take good ones into quarantine with it.
+            alone = [(board, self._run_check(board)) for board in each_board]
+            all_passed = all(result.shows is Shows.SUCCESS for _, result in alone)
+            lies_between_boards = all_passed and together.shows is Shows.BAD_LINKS
+            results = results if lies_between_boards else alone
+        for checked, result in results:
+            if result.shows is not Shows.SUCCESS:
+                self._count_against(checked, result)
+                continue
+            for card in checked:
+                file = self._locks.held[card.address]
+                file.write(file.read()._replace(need=CardNeed.NOTHING, cause=""))
+
+    def _run_check(self, cards: list[Card]) -> CommandResult:
         self._refuse_if_hidden(cards)
         self._context.say(f"checking the health of {devices.names(cards)}")
         if lost := [card for card in cards if card.problem]:
@@ -109,16 +126,7 @@ class Recovery:
         if result.shows is Shows.NOTHING:
             self._leave_dirty(cards, result)
         self._note(str(result) or f"{devices.names(cards)} passed the health check")
-        if result.shows is Shows.SUCCESS:
-            for card in cards:
-                file = self._locks.held[card.address]
-                file.write(file.read()._replace(need=CardNeed.NOTHING, cause=""))
-        elif len(each_board := boards.by_board(cards)) > 1:
-            # One by one, so that a bad board does not take good ones into quarantine with it.
-            for board in each_board:
-                self._check_health(board)
-        else:
-            self._count_against(cards, result)
+        return result
 
     def _count_against(self, cards: Sequence[Card], result: CommandResult) -> None:
         for card in cards:

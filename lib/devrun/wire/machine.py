@@ -26,8 +26,11 @@ class CheckState(str, enum.Enum):
     """How far the health check has come."""
 
     ON_DEVICE = "on device"
+    ON_LINKS = "on links"
+    """Every core has passed."""
     HEALTHY = "healthy"
     UNHEALTHY = "unhealthy"
+    BAD_LINKS = "unhealthy links"
     NOT_JUDGED = "not judged"
 
 
