@@ -138,3 +138,25 @@ def test_a_second_measurement_of_a_command_changes_only_what_was_suspect(tmp_pat
     site.write(command("script", "head -n 1 rows; sed -i 1d rows")).run(status=0)
     site.run(status=1)
     assert [(problem.case, problem.metric) for problem in site.problems()] == [("x", "max_err_a")]
+
+
+@pytest.mark.parametrize(("wanted", "seen"), [(2, 2), ("all", 3)])
+def test_an_entry_can_ask_for_several_cards(tmp_path, wanted, seen):
+    site = Site(tmp_path, Host(tmp_path, cards=3))
+    site.write(probe("wide", name="mesh", cards=wanted), probe("narrow")).run(status=0)
+    started = {case: cards for kind, case, cards, _ in site.story() if kind == "start"}
+    assert list(started) == ["narrow", "wide"]
+    assert started["wide"].split(",") == site.host.addresses[:seen]
+
+
+def test_an_entry_that_cannot_get_its_cards_is_not_run_and_costs_no_other(tmp_path):
+    site = Site(tmp_path, Host(tmp_path, cards=2))
+    said = site.write(probe("wide", name="mesh", cards=4), probe("narrow")).run(status=1).stdout
+    assert (site.statuses(), "needs 4 boards" in said) == ({"wide": "not_run", "narrow": "pass"}, True)
+
+
+def test_a_hang_on_several_cards_has_them_all_recovered(tmp_path):
+    site = Site(tmp_path, Host(tmp_path, cards=2))
+    site.write(command("mesh", site.host.stand_in("hang"), cards=2)).run(status=1)
+    assert site.host.journal("reset")[0] == ("reset", site.host.addresses)
+    assert site.host.states() == ["healthy"] * 2

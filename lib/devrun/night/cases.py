@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,13 +35,15 @@ class CountedCases(NamedTuple):
     notes: list[str]
 
 
-def count(state: NightState, known: Sequence[KnownFailureRule], slow: SlowMetrics, why_not_run: str) -> CountedCases:
+def count(
+    state: NightState, known: Sequence[KnownFailureRule], slow: SlowMetrics, why_not_run: Callable[[str], str]
+) -> CountedCases:
     counted = CountedCases([], [], [], [])
     today = datetime.date.fromisoformat(str(state.opened.record.started)[:10])
     planned = state.planned.cases if state.planned else state.listed
     for key in ((probe, case) for probe, cases in planned.items() for case in cases):
         first = state.outcomes[Purpose.RUN].get(key)
-        first = first or CaseOutcome([without_result(*key, Status.NOT_RUN, why_not_run)], blame=Blame.MACHINE)
+        first = first or CaseOutcome([without_result(*key, Status.NOT_RUN, why_not_run(key[0]))], blame=Blame.MACHINE)
         again = state.outcomes[Purpose.MEASURE_AGAIN].get(key)
         outcome = _after_second_measurement(first, again, slow)
         counted.rows.extend(outcome.rows)

@@ -114,7 +114,7 @@ def _replayed(night: Night, folder: Path) -> Night:
         state.hear(event)
     for job in list(state.running.values()):
         state.hear(jobs.read_job(job.started, folder))
-    counted = cases.count(state, (), {}, "the night ended before it")
+    counted = cases.count(state, (), {}, lambda _: "the night ended before it")
     problems = [*counted.problems, *state.troubles]
     return replace(state.so_far(), duration_s=None, cases=counted.cases, problems=problems, history=night.history)
 

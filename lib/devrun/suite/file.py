@@ -25,6 +25,8 @@ class SuiteEntry(NamedTuple):
     has_cases: bool
     limits: Mapping[str, float]
     """`timeout` and `stall`, where the file gives them."""
+    cards: int | None = 1
+    """How many boards it needs at once. None is all of them."""
 
 
 class Suite(NamedTuple):
@@ -70,12 +72,14 @@ def _probe(table: Mapping[str, Any], where: str, folder: Path) -> SuiteEntry:
         hint = did_you_mean(script.name, others) if others else "a path counts from the suite file"
         raise UserError(f"{where}: there is no file {script}; {hint}")
     name = fields.get("name") or re.sub(r"[^\w.+-]", "_", script.stem, flags=re.ASCII)
-    return SuiteEntry(name, ["python", str(script), *fields.get("args", ())], True, _take_limits(fields))
+    return SuiteEntry(
+        name, ["python", str(script), *fields.get("args", ())], True, _take_limits(fields), fields.get("cards", 1)
+    )
 
 
 def _command(table: Mapping[str, Any], where: str, _folder: Path) -> SuiteEntry:
     fields = _checked(table, where, {"run": _command_line, **_ENTRY}, needed=["name", "run"])
-    return SuiteEntry(fields["name"], fields["run"], False, _take_limits(fields))
+    return SuiteEntry(fields["name"], fields["run"], False, _take_limits(fields), fields.get("cards", 1))
 
 
 def _known_failure(table: Mapping[str, Any], where: str, names: Collection[str]) -> KnownFailureRule:
@@ -164,6 +168,14 @@ def _count(value: object) -> int:
     return value
 
 
+def _cards(value: object) -> int | None:
+    if str(value).strip().lower() == "all":
+        return None
+    if type(value) is not int or value < 1:
+        raise ValueError('it must be a whole number from 1 up, or "all"')
+    return value
+
+
 def _date(value: object) -> datetime.date:
     try:
         return datetime.date.fromisoformat(str(value)[:10])
@@ -177,7 +189,7 @@ def _tables(value: object) -> list[dict[str, Any]]:
     return value
 
 
-_ENTRY: dict[str, Callable[[Any], Any]] = {"name": _name, "timeout": _duration, "stall": _duration}
+_ENTRY: dict[str, Callable[[Any], Any]] = {"name": _name, "timeout": _duration, "stall": _duration, "cards": _cards}
 _TOP: dict[str, Callable[[Any], Any]] = {
     "target": _target,
     "timeout": _duration,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
 
 from devrun.errors import Unavailable
@@ -29,7 +30,7 @@ class LaneState(Enum):
 class Lane:
     def __init__(self, cards: Sequence[Card] = ()) -> None:
         self.cards = cards
-        """One board: a card, or both chips of a p300."""
+        """One board, or as many as an entry asks for."""
         self.state = LaneState.FREE
         self.rests_until = 0.0
         self.last_resort = False
@@ -47,6 +48,7 @@ class Lanes:
         self._missing: list[Problem] = []
         self._settings = settings
         self._mates: dict[Lane, list[Lane]] = {}
+        self._boards: list[list[Card]] = []
         try:
             self._all = self._find_cards() if settings.target == "card" else [Lane()]
         except Unavailable as error:
@@ -68,6 +70,32 @@ class Lanes:
     @property
     def why_none(self) -> str:
         return "; ".join(dict.fromkeys(problem.message for problem in self.troubles))
+
+    @contextlib.contextmanager
+    def joined(self, width: int | None) -> Iterator[None]:
+        """For a while, each lane has `width` boards of one type, or with None every board. There may then be none."""
+        if width == 1 or not self._boards:
+            yield
+            return
+        single = self._all
+        lost = {card for lane in single if lane.state is LaneState.LOST for card in lane.cards}
+        by_type: dict[str | None, list[list[Card]]] = {}
+        for board in (board for board in self._boards if lost.isdisjoint(board)):
+            by_type.setdefault(board[0].board, []).append(board)
+        if width is None:
+            sets = [] if lost else [self._boards]
+        else:
+            sets = [
+                alike[start : start + width]
+                for alike in by_type.values()
+                for start in range(0, len(alike) - width + 1, width)
+            ]
+        self._all = self._lanes_of([[card for board in each for card in board] for each in sets])
+        try:
+            yield
+        finally:
+            self._missing += [_trouble(lane.address, lane.trouble) for lane in self._all if lane.trouble]
+            self._all = single
 
     def next_free(self, now: float, prefer: str | None = None) -> Lane | None:
         for lane in self._all:
@@ -99,17 +127,23 @@ class Lanes:
             lane.state, lane.rests_until = LaneState.RESTING, now + _REST_S
 
     def _find_cards(self) -> list[Lane]:
-        from devrun.protocol import cards, recovery
+        from devrun.protocol import cards
 
         present, settings = devices.discover(), self._settings
         chosen = cards.asked_for(settings, cards.ancestors_cards() or devices.visible(present, os.environ))
+        self._boards = boards.by_board(chosen)
         if devices.means_any(settings.device):
             return [Lane()]
         if settings.device is None and devices.VISIBLE_VARIABLE not in os.environ:
             self._missing += [_trouble(card.address, f"{card}: {card.problem}") for card in present if card.problem]
-        lanes = [Lane(board) for board in boards.by_board(chosen)]
+        return self._lanes_of(self._boards)
+
+    def _lanes_of(self, sets: Sequence[Sequence[Card]]) -> list[Lane]:
+        from devrun.protocol import recovery
+
+        lanes = list(map(Lane, sets))
         for lane in lanes:
-            group = recovery.reset_group(lane.cards, settings)
+            group = recovery.reset_group(lane.cards, self._settings)
             self._mates[lane] = [mate for mate in lanes if mate is not lane and mate.cards[0] in group]
         return lanes
 

@@ -142,9 +142,17 @@ class _Phases:
             self._save_so_far()
 
     def _phase(self, purpose: Purpose, wanted: Cases) -> None:
-        if self._state.unsettled(purpose, wanted) and self._lanes.usable and not self._dispatcher.interruption:
-            self._display.begin(purpose, wanted, len(self._lanes.usable))
-            self._dispatcher.run(purpose, wanted)
+        """Entries that need several cards at once go after the others, so that neither kind waits for the other."""
+        state, entries = self._state, self._request.suite.entries
+        if not (state.unsettled(purpose, wanted) and self._lanes.usable) or self._dispatcher.interruption:
+            return
+        self._display.begin(purpose, wanted, len(self._lanes.usable))
+        by_width: dict[int | None, Cases] = {1: {}}
+        for name, names in wanted.items():
+            by_width.setdefault(1 if purpose is Purpose.LIST else entries[name].cards, {})[name] = names
+        for width, part in by_width.items():
+            with self._lanes.joined(width):
+                self._dispatcher.run(purpose, part)
 
     def _to_measure_again(self) -> Cases:
         wanted: Cases = {}
@@ -161,9 +169,16 @@ class _Phases:
         return wanted
 
     def _count(self) -> cases.CountedCases:
-        stopped = self._dispatcher.interruption
-        why = str(stopped or self._lanes.why_none) if stopped or not self._lanes.usable else UNFINISHED
-        return cases.count(self._state, self._request.suite.known_failures, self._slow, why)
+        return cases.count(self._state, self._request.suite.known_failures, self._slow, self._why_not_run)
+
+    def _why_not_run(self, entry: str) -> str:
+        if self._dispatcher.interruption or not self._lanes.usable:
+            return str(self._dispatcher.interruption or self._lanes.why_none)
+        if (width := self._request.suite.entries[entry].cards) != 1:
+            return (
+                f"it needs {f'{width} boards of one type' if width else 'every board'} at once, and could not get them"
+            )
+        return UNFINISHED
 
     def _gate(self) -> gating.GatedNight:
         return gating.gate(self._count(), self._state, self._request.history, self._slow)
