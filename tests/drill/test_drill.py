@@ -54,7 +54,7 @@ def test_on_a_card_it_resets_that_card_alone_and_the_default_health_check_clears
     options = ["--yes", "--device", "1", "--stall", "2", "--python", python]
     result = host.devrun("drill", "lost_semaphore", *options, env={"DEVRUN_HEALTH_CMD": ""})
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "pass: 1 of 1 kernels handled rightly on the card" in result.stdout
+    assert "pass: 1 of 1 kernels handled correctly on the card" in result.stdout
     assert host.journal() == [("reset", [host.addresses[1]])]
 
 
