@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -37,6 +38,53 @@ def test_rows_without_metrics_earn_a_pass_only_with_a_status():
     assert judged([passed], passed).verdict == "pass"
 
 
+def test_a_status_that_passed_again_does_not_stand_in_for_metrics_that_were_not_compared():
+    command = {"case": "command", "status": "pass"}
+    past, tonight = ([command, {"case": "a", "seed": seed, "max_err_x": 1}] for seed in (1, 2))
+    assert judged([past], tonight).verdict == "no_baseline"
+    assert judged([past], past).verdict == "pass"
+
+
+PASSES, SKIPS = {"case": "t", "status": "pass"}, {"case": "t", "status": "skipped", "error": "no device\nat all"}
+
+
+@pytest.mark.parametrize("nights_skipped", [0, 30])
+def test_a_case_that_turns_to_skipped_fails_until_accepted(nights_skipped):
+    past, tonight = [[row(), PASSES]] + [[row(), SKIPS]] * nights_skipped, [row(), SKIPS]
+    judgement = judged(past, tonight)
+    assert found(judgement) == [("skipped", "t", None)]
+    assert judgement.findings[0].message.endswith("skipped: no device")
+    assert judgement.findings[0].last_good.name == "night0"
+    accepted = accept(past, tonight)
+    assert judged([*past, tonight], tonight, accepted).verdict == "pass"
+    assert found(judged([*past, [row(), PASSES]], tonight, accepted)) == [("skipped", "t", None)]
+
+
+def test_a_case_that_was_always_skipped_is_no_finding_and_earns_no_pass():
+    judgement = judged([SKIPS], replace(night(SKIPS), planned=[(None, "t")]))
+    assert (judgement.verdict, judgement.new_cases) == ("no_baseline", [])
+    assert "1 skipped" in judgement.notes[0]
+    assert judged([SKIPS], PASSES).verdict == "no_baseline"
+    assert judged([[row(), SKIPS]], row()).verdict == "pass"
+
+
+def test_the_numbers_of_a_skipped_row_are_neither_judged_nor_a_baseline():
+    assert judged([row(0.1, status="skipped")], 5.0).verdict == "no_baseline"
+    assert found(judged([1.0], row(9.0, status="skipped"))) == [("skipped", "a", None)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_skip_hides_no_failure(order):
+    failed = {"case": "t", "status": "fail"}
+    assert found(judged([PASSES], [failed, SKIPS][::order])) == [("failed", "t", None)]
+    assert found(judged([failed], SKIPS)) == [("skipped", "t", None)]
+
+
+def test_a_skip_on_another_card_type_is_not_a_move():
+    past, tonight = [row(board="n150"), PASSES | {"board": "n150"}], [row(board="n150"), SKIPS | {"board": "n300"}]
+    assert found(judged([past], tonight)) == [("skipped", "t", None)]
+
+
 def test_a_row_without_a_name_is_known_by_its_parameters_in_any_order():
     tonight = dict(reversed({**UNNAMED, "ms_kernel": 0.5, "samples": {"ms_kernel": [0.5, 0.6]}}.items()))
     judgement = judged([UNNAMED], tonight)
@@ -62,12 +110,46 @@ def test_probes_may_use_the_same_case_name():
 
 @pytest.mark.parametrize(
     ("metric", "tolerated", "worse"),
-    [("max_err_kernel", 0.033, 0.034), ("neq_host_model", 110, 111), ("mean_err_kernel", 1e-5, -2e-5)],
+    [("max_err_kernel", 0.033, 0.034), ("neq_host_model", 110, 111), ("mean_err_kernel", 0.003, -0.0031)],
 )
 def test_an_error_may_grow_by_the_tolerance(metric, tolerated, worse):
     assert judged([UNNAMED], {**UNNAMED, metric: tolerated}).verdict == "pass"
     assert found(judged([UNNAMED], {**UNNAMED, metric: worse})) == [("less_accurate", NAME, metric)]
     assert found(judged([UNNAMED] + [{**UNNAMED, metric: worse}] * 50, {**UNNAMED, metric: worse}))
+
+
+def test_a_signed_mean_is_judged_against_the_size_of_the_errors():
+    def errors(largest, mean):
+        return {"case": "a", "seed": 0, "max_err_x": largest, "mean_err_x": mean}
+
+    assert judged([errors(0.5, 1e-9)], errors(0.01, -2e-3)).verdict == "pass"
+    assert found(judged([errors(0.5, 1e-9)], errors(0.5, -0.1))) == [("less_accurate", "a", "mean_err_x")]
+    assert found(judged([row(mean_err_x=1e-5)], row(mean_err_x=-2e-5))) == [("less_accurate", "a", "mean_err_x")]
+
+
+@pytest.mark.parametrize("pattern", ["gb", "bg", "gbb", "ggb", "bbbbg"])
+@pytest.mark.parametrize(("seed", "bad"), [(0, 0.012), (0, 1.0), (None, 1.0)])
+@pytest.mark.parametrize("nights", [5, 19, 80])
+def test_an_error_that_comes_and_goes_is_a_finding(pattern, seed, bad, nights):
+    past = [row(seed=seed, max_err_x=bad if letter == "b" else 0.01) for letter in (pattern * nights)[:nights]]
+    assert found(judged(past, row(seed=seed, max_err_x=bad))) == [("less_accurate", "a", "max_err_x")]
+    assert judged(past, row(seed=seed, max_err_x=0.01)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("metric", "draw", "worse"),
+    [
+        ("max_err_x", lambda rng: abs(rng.standard_normal(1000)).max(), 8),
+        ("max_err_x", lambda rng: rng.choice([2**-6, 2**-5]), 2**-3),
+        ("mean_err_x", lambda rng: rng.standard_normal(), 10),
+        ("neq_x", lambda rng: rng.poisson(2), 20),
+    ],
+)
+def test_an_error_without_a_seed_may_have_noise(metric, draw, worse):
+    rng = np.random.default_rng(0)
+    *past, tonight = ([{"case": case, metric: float(draw(rng))} for case in range(200)] for _ in range(31))
+    assert len(judged(past, tonight).findings) <= 2
+    assert len(judged(past, [each | {metric: worse} for each in tonight]).findings) >= 190
 
 
 def test_an_exact_result_must_stay_exact():
@@ -237,7 +319,7 @@ def test_the_text_names_what_changed_since_the_last_good_night_and_stays_text():
 
 
 anything = st.sampled_from(
-    [None, True, False, 0, 1, -1, 0.5, 1e99, 1e-300, float("nan"), "", "pass", "a", [1], {"a": 1}]
+    [None, True, False, 0, 1, -1, 0.5, 1e99, 1e-300, float("nan"), "", "pass", "skip", "a", [1], {"a": 1}]
 )
 KEYS = [
     "case",

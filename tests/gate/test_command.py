@@ -34,6 +34,17 @@ def test_the_exit_status_follows_the_verdict(gate):
     assert [(status, out["verdict"]) for status, out in outcomes] == [(0, "pass"), (1, "regressed"), (2, "no_baseline")]
 
 
+def test_a_suspect_exits_3_and_is_settled_as_its_message_says(gate):
+    for number in range(30):
+        write_rows(Path(f"spiky/{number}.jsonl"), row(1.5 if number % 10 == 5 else 1))
+    status, out = gate([row(1.5)], "--json", baseline="spiky")
+    assert (status, out["verdict"], out["findings"]) == (3, "suspect", [])
+    assert out["suspects"][0].keys() == gate(SLOW, "--json")[1]["findings"][0].keys()
+    text = gate([row(1.5)], "--record", baseline="spiky")[1]
+    assert text.startswith("suspect: 1 suspect;") and "a ms_kernel: 1 -> 1.5" in text and "--record" in text
+    assert [gate([row(ms)], baseline="spiky")[0] for ms in (1.51, 1.01)] == [1, 0]
+
+
 def test_a_finding_in_json_has_the_case_metric_kind_and_parameters(gate):
     (finding,) = gate(SLOW, "--json", "--case", "b")[1]["findings"]
     expected = {"case": "b", "metric": "ms_kernel", "kind": "slower", "params": {"c": 32}, "value": 2, "baseline": 1}

@@ -1,7 +1,16 @@
 """The stated rates, on the benchmark's seeded histories."""
 
+import numpy as np
 import pytest
-from benchmarks.gate_rates import by_devrun, by_fixed_threshold, drift_when_caught, first_night_rates
+
+from support.timings import (
+    by_devrun,
+    by_fixed_threshold,
+    drift_when_caught,
+    first_night_rates,
+    restless_times,
+    second_night_rates,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -10,6 +19,18 @@ def test_95_percent_of_slowdowns_are_caught_at_once_with_false_alarms_on_1_perce
     rates = first_night_rates(by_devrun, nights=30, trials=400)
     assert rates.caught >= 0.95
     assert rates.alarmed <= 0.01
+
+
+def test_quiet_history_is_red_at_once_and_seldom_wrongly():
+    rates = first_night_rates(by_devrun, nights=30, trials=200, spikes=0)
+    assert rates.found >= 0.95
+    assert rates.alarmed <= 0.01
+
+
+def test_on_a_restless_machine_85_percent_are_found_by_the_second_night_with_10_percent_false_alarms():
+    rates = second_night_rates(by_devrun, restless_times(np.random.default_rng(0), nights=150))
+    assert rates.found >= 0.85
+    assert rates.alarmed <= 0.1
 
 
 def test_a_drift_of_half_a_percent_a_night_is_caught_before_15_percent():

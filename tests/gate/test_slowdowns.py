@@ -76,6 +76,18 @@ def test_a_fast_first_night_is_not_the_level_where_such_flukes_are_common():
     assert judged(past, past[-1]).verdict == "pass"
 
 
+@pytest.mark.parametrize("lucky", [0.92, 0.8])
+@pytest.mark.parametrize("sigma", [0, 0.01])
+def test_one_lucky_first_night_is_not_the_level_for_ever(lucky, sigma):
+    assert judged([lucky, *noisy(7, sigma)], 1.0).verdict == "pass"
+    assert found(judged([lucky, *noisy(40, sigma)], 1.1)) == SLOWER
+
+
+@pytest.mark.parametrize(("slowed", "bad_nights"), [(1.12, 1), (1.12, 3), (1.12, 6), (1.4, 10), (1.4, 1000)])
+def test_one_first_night_is_the_level_for_a_week_and_for_good_if_luck_cannot_explain_it(slowed, bad_nights):
+    assert found(judged([1.0, *noisy(bad_nights, 0.005, level=slowed)], slowed)) == SLOWER
+
+
 def test_small_steps_add_up():
     times = [1.0] * 10
     verdicts = []
@@ -85,7 +97,7 @@ def test_small_steps_add_up():
     assert verdicts == ["pass", *["regressed"] * 4]
 
 
-@pytest.mark.parametrize("good_nights", [1, 2, 3, 5, 30])
+@pytest.mark.parametrize("good_nights", [2, 3, 5, 30])
 @pytest.mark.parametrize("bad_nights", [1, 2, 3, 4, 5, 10, 100, 1000])
 def test_a_regression_does_not_become_the_baseline_by_lasting(good_nights, bad_nights):
     judgement = judged(noisy(good_nights, 0.005) + noisy(bad_nights, 0.005, level=1.12, seed=1), 1.12)

@@ -14,8 +14,9 @@ from devrun.results.accepted import Acceptance
 
 
 def acceptances(judgement: Judgement, reason: str, metric: Callable[[str], bool] | None = None) -> list[Acceptance]:
-    """Accepts every finding and improvement, and gives a level to what has none. Narrow the judgement to pick cases.
+    """Accepts every finding, suspect and improvement, and gives a level to what has none.
 
+    Narrow the judgement to pick cases.
     With `metric`, it accepts tonight's value of just those metrics, whether or not they were found to have changed.
     """
     if not reason.strip():
@@ -31,21 +32,22 @@ def acceptances(judgement: Judgement, reason: str, metric: Callable[[str], bool]
 
     def entry(case: Case, **fields: Any) -> Acceptance:
         after = {"after_night": newest.name, "after_started": newest.sorts_as or newest.started} if newest else {}
-        fields |= {"commit": tonight.commit, "accepted_at": now, **case.setting._asdict(), **after}
+        fields |= {"commit": tonight.commit, "accepted_at": now, **case.conditions._asdict(), **after}
         return Acceptance(case.name, reason.strip(), case.probe, **fields)
 
     entries = []
     for finding in judgement.findings:
         if finding.subject is None or (metric and not (finding.metric and metric(finding.metric))):
             continue
-        if finding.kind in (GateKind.MISSING_CASE, GateKind.MISSING_METRIC):
+        if finding.kind in (GateKind.MISSING_CASE, GateKind.SKIPPED, GateKind.MISSING_METRIC):
             entries.append(entry(finding.subject, metric=finding.metric))
         elif finding.kind is GateKind.CHANGED:
             entries.append(entry(finding.subject, params=dict(finding.params)))
-    moved = {(change.subject, change.metric) for change in (*judgement.findings, *judgement.improvements)}
+    changes = (*judgement.findings, *judgement.suspects, *judgement.improvements)
+    moved = {(change.subject, change.metric) for change in changes}
     for series in judgement.series:
         wanted = metric(series.metric) if metric else series.level is None or (series.subject, series.metric) in moved
-        if wanted and (series.role not in SPEEDS or series.subject.setting.keeps_time):
+        if wanted and (series.role not in SPEEDS or series.subject.conditions.keeps_time):
             fields = {"metric": series.metric, "seed": series.seed, "value": series.value}
             entries.append(entry(series.subject, **fields, previous=series.level and float(f"{series.level:.6g}")))
     return entries

@@ -14,8 +14,8 @@ from devrun.wire.rows import STATUS_KEYS, Row
 IDENTIFYING_KEYS = ("probe", "case", "target", "board", "watcher", "seed", *STATUS_KEYS)
 
 
-class Setting(NamedTuple):
-    """Results from different settings are never compared."""
+class Conditions(NamedTuple):
+    """Results taken under different conditions are never compared."""
 
     target: str
     board: str | None
@@ -32,11 +32,11 @@ class Setting(NamedTuple):
 class Case(NamedTuple):
     probe: str | None
     name: str
-    setting: Setting
+    conditions: Conditions
 
     @classmethod
     def of_acceptance(cls, entry: Acceptance) -> Case:
-        return cls(entry.probe, entry.case, Setting(entry.target, entry.board, entry.watcher))
+        return cls(entry.probe, entry.case, Conditions(entry.target, entry.board, entry.watcher))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -48,11 +48,11 @@ def params_of(row: Row, rules: Rules) -> dict[str, Any]:
     return {key: row[key] for key, role in keys_by_role(tuple(row), rules).items() if role is Role.PARAMETER}
 
 
-def setting_of(row: Row, origin: Origin) -> Setting:
+def conditions_of(row: Row, origin: Origin) -> Conditions:
     """Rows that name no target are taken to come from a card, as those of a script that predates devrun do."""
     target, board = row.get("target") or origin.target or "card", row.get("board") or origin.board
     watcher = origin.watcher if row.get("watcher") is None else bool(row["watcher"])
-    return Setting(_spelled(target).lower(), _spelled(board).lower() if board else None, watcher)
+    return Conditions(_spelled(target).lower(), _spelled(board).lower() if board else None, watcher)
 
 
 def case_of(row: Row, origin: Origin, rules: Rules) -> Case:
@@ -60,7 +60,7 @@ def case_of(row: Row, origin: Origin, rules: Rules) -> Case:
     name = row.get("case")
     if name is None:
         name = " ".join(f"{key}={_spelled(value)}" for key, value in sorted(params_of(row, rules).items())) or "-"
-    return Case(text_or_none(row.get("probe")), _spelled(name), setting_of(row, origin))
+    return Case(text_or_none(row.get("probe")), _spelled(name), conditions_of(row, origin))
 
 
 def text_or_none(value: object) -> str | None:

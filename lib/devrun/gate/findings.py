@@ -20,6 +20,11 @@ class GateVerdict(str, Enum):
     PASS = "pass"
     REGRESSED = "regressed"
     NO_BASELINE = "no_baseline"
+    SUSPECT = "suspect"
+
+    @property
+    def exit_status(self) -> int:
+        return {"pass": 0, "regressed": 1, "no_baseline": 2, "suspect": 3}[self.value]
 
 
 class GateKind(str, Enum):
@@ -32,6 +37,8 @@ class GateKind(str, Enum):
     INVALID = "invalid"
     """A metric is not a value that it can have."""
     MISSING_CASE = "missing_case"
+    SKIPPED = "skipped"
+    """The case ran in the baseline, and chose not to tonight."""
     MISSING_METRIC = "missing_metric"
     CHANGED = "changed"
     """The case kept its name, and its parameters changed."""
@@ -94,7 +101,7 @@ class Point(NamedTuple):
     value: float
 
 
-class Series(NamedTuple):
+class MetricSeries(NamedTuple):
     """One metric of one case that has a value tonight."""
 
     subject: Case
@@ -122,15 +129,17 @@ class Judgement(NamedTuple):
     verdict: GateVerdict
     findings: list[GateFinding]
     """What fails the gate, most important first."""
+    suspects: list[GateFinding]
+    """Times over their limit, in a history where such nights often pass by themselves."""
     improvements: list[GateFinding]
     new_cases: list[Case]
     not_gated: list[NotGated]
     notes: list[str]
-    """Too little history, and history that could not be compared."""
+    """Too little history, what could not be compared, and how to settle a suspect."""
     damaged: list[str]
     compared: int
     """How many metrics were held against history."""
-    series: list[Series]
+    series: list[MetricSeries]
     nights: list[Origin]
     """The baseline's nights, then tonight."""
 
@@ -138,6 +147,7 @@ class Judgement(NamedTuple):
         return {
             "verdict": self.verdict.value,
             "findings": [finding.to_json() for finding in self.findings],
+            "suspects": [suspect.to_json() for suspect in self.suspects],
             "improvements": [finding.to_json() for finding in self.improvements],
             "new_cases": [_case_json(case) for case in self.new_cases],
             "not_gated": [
@@ -152,4 +162,6 @@ class Judgement(NamedTuple):
 
 
 def _case_json(case: Case | None) -> dict[str, Any]:
-    return {"probe": case.probe, "case": case.name, **case.setting._asdict()} if case else {"probe": None, "case": None}
+    return (
+        {"probe": case.probe, "case": case.name, **case.conditions._asdict()} if case else {"probe": None, "case": None}
+    )

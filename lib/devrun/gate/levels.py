@@ -1,4 +1,4 @@
-"""The statistics: the noise of a series, the level that it is held to, and how far a night may stray from it.
+"""The statistics: the level that a series is held to, how far a night may stray from it, and when one night is proof.
 
 Everything here is a cost, so higher is worse, and speeds are logarithms, so a difference is a ratio. Arrays hold a
 series in each row and a night in each column, with NaN where there is no value.
@@ -6,78 +6,97 @@ series in each row and a night in each column, with NaN where there is no value.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
-from scipy import special
 
-Floats = NDArray[np.float64]
+from devrun.gate import noise
+from devrun.gate.noise import LASTING, Flags, Floats, first, last, median
 
-FALSE_ALARMS = 0.004
-"""The share of nights on which noise alone may turn the gate red, however many series there are."""
-NIGHTS_FOR_NOISE = 5
-"""With fewer, a series cannot tell its own noise from a spike or a step."""
-NIGHTS_FOR_FULL_CONFIDENCE = 20
-"""With fewer, holding FALSE_ALARMS would take a limit so wide that it hid real slowdowns."""
-ASSUMED_NOISE = 0.01
-MOST_BORROWED_NOISE = 0.02
-LASTING = 4
-"""Nights for which an improvement must hold to become the level."""
-DRIFT_WINDOWS = (7, 21)
+PROOF_NIGHTS = 7
+"""A series that is slow for so many nights in a row is slower, whatever it has done before."""
+_DRIFT_NIGHTS = 15
+_HABIT_NIGHTS = 30
+_SECOND_SPEED = 0.2
+"""A time that a series has on this share of its nights is not proved slow by measuring it twice."""
+_LUCKIEST_NIGHT = float(np.log(1.3))
+_WORTH = 2 / np.pi
+"""A median is as sure as the mean of this share of its nights."""
+_ROUNDING = 1e-12
 
-_NOISE_NIGHTS = 60
-_OUTLIER = 3.5
-"""In standard deviations."""
-_MEDIAN_OF_SIZES = float(special.ndtri(0.75))
-_SERIES_AT_ONCE = 2000
+Number = TypeVar("Number")
+Flag = TypeVar("Flag")
 
 
-class Bounds(NamedTuple):
-    level: Floats
-    margin: Floats
+class Past(NamedTuple):
+    costs: Floats
+    """All history, for the noise."""
+    since_accepted: Floats
+    """The accepted level or NaN, then the nights after it."""
+
+
+@dataclass(frozen=True)
+class Bounds(Generic[Number, Flag]):
+    """Of one series, or of many as arrays."""
+
+    level: Number
+    margin: Number
     """How far above the level tonight may be."""
-    drifted: NDArray[np.bool_]
-    nights: Floats
+    worse: Flag
+    """Shown to be worse, by tonight alone or with the nights before."""
+    suspect: Flag
+    """Over the limit, and not shown to be worse."""
+    twice: Flag
+    """High on the night before too."""
+    nights: Number
     """How many are behind the estimate of the noise."""
 
 
-def speed_bounds(costs: Floats, since_accepted: Floats, tonight: Floats, threshold: float) -> Bounds:
-    """`costs` is all history, for the noise. `since_accepted` is any accepted level and the nights after it."""
-    noise, nights = _noise(costs, since_accepted)
-    if len(young := np.flatnonzero(nights < NIGHTS_FOR_FULL_CONFIDENCE)):
-        with_tonight = np.column_stack([costs, tonight])
-        borrowed = _borrowed_noise(with_tonight)
-        own = _moderated(costs[young], noise[young], borrowed)
-        noise[young] = np.where(_only_worsens(with_tonight[young]), np.minimum(own, borrowed), own)
-    short, sigmas = nights < NIGHTS_FOR_NOISE, _sigmas(len(costs), nights)
+def speed_bounds(past: Past, tonight: Floats, threshold: float, confirmed: Flags) -> Bounds[Floats, Flags]:
+    """Where `confirmed`, tonight's value is a second measurement."""
+    recent, threshold = last(past.costs, noise.NIGHTS), float(np.log1p(threshold))
+    sigma, core, nights = noise.of_speeds(recent, past.since_accepted, tonight)
+    sigmas = noise.sigmas(nights)
     # A slowdown of exactly the threshold reads below it on half of all nights, so noise gets a little room there.
-    least = np.log1p(threshold) - np.where(short, 0, np.minimum(2 * noise, 0.15 * np.log1p(threshold)))
-    level, support = _levels(since_accepted, noise, _deepest_fluke(costs, noise))
-    margin = np.maximum(least, sigmas * noise * np.sqrt(1 + 1 / support))
+    least = threshold - np.where(nights < noise.FEWEST_NIGHTS, 0, np.minimum(2 * sigma, 0.15 * threshold)) + _ROUNDING
+    spike, dip = (noise.usual_spike(each, np.maximum(least, sigmas * sigma)) for each in (recent, -recent))
+    level, support = _levels(past.since_accepted, sigma, luck=2 * max(spike, dip), first_luck=_LUCKIEST_NIGHT)
+    margin, pair_margin = (np.maximum(least, sigmas * each * np.sqrt(1 + 1 / support)) for each in (sigma, core))
 
-    drifted = np.zeros(len(costs), bool)
-    for rows, values in _by_length(np.column_stack([since_accepted, tonight]), last=max(DRIFT_WINDOWS)):
-        for window in (window for window in DRIFT_WINDOWS if window <= values.shape[1]):
-            steady = _without_outliers(values[:, -window:], noise[rows])
-            # The mean is the sharper, but a burst of spikes can raise it.
-            recent = np.minimum(steady.mean(axis=1), _median(steady) + noise[rows] / 2)
-            unexplained = sigmas[rows] * noise[rows] * np.sqrt(1 / window + 1 / support[rows])
-            # Tonight must agree, or a slowdown would stay red for some nights after it was fixed.
-            still_there = tonight[rows] > np.maximum(recent - 3 * noise[rows], (level[rows] + recent) / 2)
-            drifted[rows] |= still_there & (recent - level[rows] > np.maximum(np.log1p(threshold), unexplained))
-    return Bounds(level, margin, drifted, nights)
+    rises = last(np.column_stack([past.since_accepted, tonight])) - level[:, None]
+    over = rises[:, -1] > margin
+    pair = np.where(confirmed & over, rises[:, -1], rises[:, -2:].min(axis=1))
+    twice, share = pair > pair_margin, _share_of_slow_nights(rises, pair - least, pair_margin)
+    worse = over & ((spike == 0) | (confirmed & (share < _SECOND_SPEED)))
+    # A step gives two like nights. Two unlike ones may be spikes, even in a series that has had none.
+    alike = rises[:, -2:].max(axis=1) < 1.5 * pair
+    worse |= _beyond_chance(np.where(twice, np.maximum(share, np.where(alike, 0, 0.1)) ** 2, np.inf))
+    # A run of nights is surer than one, so each needs only a part of the margin.
+    worse |= last(rises, PROOF_NIGHTS).min(axis=1) > np.maximum(least, margin / 4)
+    drift = np.median(last(rises, _DRIFT_NIGHTS), axis=1)
+    unexplained = sigmas * sigma * np.sqrt(1 / (_WORTH * _DRIFT_NIGHTS) + 1 / support)
+    # Tonight must agree, or a slowdown would stay red for some nights after it was fixed.
+    still_there = rises[:, -1] > np.maximum(drift - 3 * sigma, drift / 2)
+    worse |= still_there & (drift > np.maximum(threshold + _ROUNDING, unexplained))
+    return Bounds(level, margin, worse, over & ~worse & ~confirmed, twice, nights)
 
 
-def error_bounds(costs: Floats, since_accepted: Floats, tolerance: float) -> Bounds:
-    """At one seed an error repeats exactly, so its noise is zero unless a script draws new inputs every night."""
-    noise, nights = _noise(costs, since_accepted)
-    noise[_only_worsens(costs)] = 0
-    level, support = _levels(since_accepted, noise, 0)
-    margin = np.maximum(tolerance * level, _sigmas(len(costs), nights) * noise * np.sqrt(1 + 1 / support))
-    return Bounds(level, margin, np.zeros(len(costs), bool), nights)
+def error_bounds(
+    past: Past, tonight: Floats, tolerance: float, *, seeded: Flags, signed: Flags, scale: Floats
+) -> Bounds[Floats, Flags]:
+    """An error may grow by `tolerance` of its level or its `scale`. Only one without a seed can have noise too."""
+    most = np.where(signed, np.inf, noise.most_from_new_inputs(past.since_accepted))[:, None]
+    costs, since = (np.where(each > most, np.nan, each) for each in past)
+    sigma, nights = noise.of_errors(last(costs, noise.NIGHTS), since)
+    sigma[seeded] = 0
+    level, support = _levels(since, sigma)
+    # What a seed gave once it can give again.
+    level = np.where(seeded, np.nanmin(past.since_accepted, axis=1), level)
+    margin = np.maximum(tolerance * np.fmax(level, scale), noise.sigmas(nights) * sigma * np.sqrt(1 + 1 / support))
+    margin += _ROUNDING * np.maximum(1, level)
+    never = np.zeros(len(level), bool)
+    return Bounds(level, margin, tonight - level > margin, never, never, nights)
 
 
 def first_bad_night(costs: Floats, level: float) -> int:
@@ -86,140 +105,41 @@ def first_bad_night(costs: Floats, level: float) -> int:
     return len(costs) - 1 - int(np.argmax(np.cumsum(votes[::-1])))
 
 
-def _sigmas(series: int, nights: Floats) -> Floats:
-    """Student's t, with the chance of a false alarm shared among the series."""
-    lengths, position = np.unique(np.maximum(nights, NIGHTS_FOR_NOISE - 1), return_inverse=True)
-    as_if = np.maximum(lengths, NIGHTS_FOR_FULL_CONFIDENCE)
-    chance = FALSE_ALARMS * np.minimum((as_if / lengths) ** 2 / series, 1)
-    return -special.stdtrit(as_if - 1, chance)[position]
+def _levels(since_accepted: Floats, sigma: Floats, luck: float = 0, first_luck: float = 0) -> tuple[Floats, Floats]:
+    """The best level that each series has really held, and how many nights that knowledge is worth.
 
-
-def _by_length(costs: Floats, last: int | None = None) -> Iterator[tuple[NDArray[np.intp], Floats]]:
-    """Row numbers and their values without gaps, in groups of equal length that are small enough to stay in cache."""
-    present = ~np.isnan(costs)
-    lengths = present.sum(axis=1)
-    for length in np.unique(lengths[lengths > 0]):
-        group = np.flatnonzero(lengths == length)
-        for rows in np.array_split(group, 1 + len(group) // _SERIES_AT_ONCE):
-            yield rows, costs[rows][present[rows]].reshape(len(rows), length)[:, -(last or length) :]
-
-
-def _median(values: Floats) -> Floats:
-    """Along the last axis. Of two middle values, the better."""
-    return np.sort(values, axis=-1)[..., (values.shape[-1] - 1) // 2]
-
-
-def _noise(costs: Floats, since_accepted: Floats) -> tuple[Floats, Floats]:
-    """Each series' standard deviation and the number of nights behind it."""
-    noise, nights = np.zeros(len(costs)), np.zeros(len(costs))
-    for rows, values in _by_length(costs, last=_NOISE_NIGHTS):
-        nights[rows] = values.shape[1]
-        if values.shape[1] >= NIGHTS_FOR_NOISE:
-            noise[rows] = _spread(values)
-    # A regression that comes and goes looks like noise, and must not hide behind that by lasting.
-    for rows, values in _by_length(since_accepted):
-        if values.shape[1] > NIGHTS_FOR_FULL_CONFIDENCE:
-            noise[rows] = np.minimum(noise[rows], 2.5 * _spread(values[:, :NIGHTS_FOR_FULL_CONFIDENCE]))
-    return noise, nights
-
-
-def _only_worsens(costs: Floats) -> NDArray[np.bool_]:
-    """Noise goes down as often as up. What hardly ever does is a staircase, and its steps excuse nothing."""
-    worsens = np.zeros(len(costs), bool)
-    for rows, values in _by_length(costs, last=_NOISE_NIGHTS):
-        if values.shape[1] >= LASTING:
-            worsens[rows] = (np.diff(values) < 0).mean(axis=1) < 1 / 8
-    return worsens
-
-
-def _spread(values: Floats) -> Floats:
-    """From differences between nearby nights, which a step or a spike disturbs only where it happens."""
-    lags = range(1, min(4, values.shape[1] // 3) + 1)
-    gaps = np.hstack([np.abs(values[:, lag:] - values[:, :-lag]) for lag in lags]) / np.sqrt(2)
-    nearby = np.median(gaps, axis=1) / _MEDIAN_OF_SIZES
-    offsets = values - _median(values)[:, None]
-    if values.shape[1] < 12:
-        # In so few nights a spike or two spoil half of the gaps, but not half of the values.
-        nearby = np.minimum(nearby, 3 * np.median(np.abs(offsets), axis=1) / _MEDIAN_OF_SIZES)
-    for _ in range(2):
-        usual = gaps <= np.maximum(_OUTLIER * nearby, gaps.min(axis=1))[:, None]
-        nearby = np.sqrt((gaps**2 * usual).sum(axis=1) / usual.sum(axis=1))
-    # Where there is no step, the plain deviation gets more out of the same nights. Spikes are mostly slow ones.
-    plain = nearby
-    for _ in range(2):
-        plain = _deviation(offsets, (offsets <= 3.2 * plain[:, None]) & (offsets >= -5 * plain[:, None]))
-    return np.where(plain < 1.4 * nearby, plain, nearby)
-
-
-def _deviation(values: Floats, counted: NDArray[np.bool_]) -> Floats:
-    count = counted.sum(axis=1)
-    mean = (values * counted).sum(axis=1) / count
-    return np.sqrt(((values - mean[:, None]) ** 2 * counted).sum(axis=1) / np.maximum(count - 1, 1))
-
-
-def _moderated(costs: Floats, own: Floats, borrowed: float) -> Floats:
-    """The fewer nights a series has, the more its noise leans on that of the others."""
-    noise = np.full(len(costs), borrowed)
-    for rows, values in _by_length(costs):
-        count = values.shape[1]
-        deviation, weight = own[rows], np.full(len(rows), count - 1)
-        if count < NIGHTS_FOR_NOISE:
-            # Too few nights to tell a spike or a step by themselves, so the others' noise says which are plausible.
-            offsets = values - _median(values)[:, None]
-            plausible = np.abs(offsets) <= 5 * borrowed
-            deviation, weight = _deviation(offsets, plausible), plausible.sum(axis=1) - 1
-        trust = NIGHTS_FOR_NOISE / count
-        noise[rows] = np.sqrt((weight * deviation**2 + trust * borrowed**2) / (weight + trust))
-    return noise
-
-
-def _borrowed_noise(costs: Floats) -> float:
-    """The noise of all series together. Only speed-ups between nights count, so no slowdown can excuse itself."""
-    changes = np.concatenate([np.diff(values).ravel() for _, values in _by_length(costs, last=10)])
-    drops = -changes[changes < 0]
-    if len(drops) < 20:
-        return ASSUMED_NOISE
-    # The upper quartile, since it is the noisier series that raise false alarms.
-    return min(float(np.quantile(drops, 0.75) / special.ndtri(0.875) / np.sqrt(2)), MOST_BORROWED_NOISE)
-
-
-def _deepest_fluke(costs: Floats, noise: Floats) -> float:
-    """How much too fast a single night comes out by accident, in a history where that happens again and again."""
-    depths = np.minimum(costs[:, :-2], costs[:, 2:]) - costs[:, 1:-1]
-    flukes = np.sort(depths[depths > 5 * noise[:, None]])
-    recurring = max(2, costs.shape[1] // 20)
-    return float(flukes[-recurring]) if len(flukes) >= recurring else 0
-
-
-def _without_outliers(values: Floats, noise: Floats) -> Floats:
-    """Whatever lasted fewer than LASTING nights is replaced by the nights around it. Steps stay."""
-    width = min(2 * LASTING - 1, values.shape[1])
-    around = _median(sliding_window_view(values, width, axis=1))
-    around = np.pad(around, ((0, 0), (width // 2, (width - 1) // 2)), mode="edge")
-    return np.where(np.abs(values - around) > _OUTLIER * noise[:, None], around, values)
-
-
-def _levels(costs: Floats, noise: Floats, fluke: float) -> tuple[Floats, Floats]:
-    """The best level that each series has really held, and for how many nights.
-
-    Of all stretches of history, the one whose mean is most surely low wins. In a steady series that is all of it.
-    A later, worse stretch can never win, which is why a regression does not become the level by lasting.
+    Of all stretches of history, the one that is most surely low wins. In a steady series that is all of it. A later,
+    worse stretch can never win, which is why a regression does not become the level by lasting. A short stretch
+    must be lower by more than `luck`, which is how far this history strays by itself.
     """
-    level, support = np.zeros(len(costs)), np.ones(len(costs))
-    for rows, values in _by_length(costs):
-        count, sigma, each = values.shape[1], noise[rows], np.arange(len(rows))
-        steady = _without_outliers(values, sigma)
-        # Sums are taken from the lowest value, so that a series that repeats exactly gets exactly its value.
-        lowest = steady.min(axis=1)
-        sums = np.pad(np.cumsum(steady - lowest[:, None], axis=1), ((0, 0), (1, 0)))
-        sizes = np.array([count, *(LASTING << shift for shift in range(20) if LASTING << shift < count)])
-        means = np.column_stack([(sums[:, size:] - sums[:, :-size]).min(axis=1) / size for size in sizes])
-        best = np.argmin(means + 6 * sigma[:, None] / np.sqrt(sizes), axis=1)
-        held, nights = lowest + means[each, best], sizes[best]
-        # A regression that came before the first level could prove itself is still a regression.
-        for size in range(1, min(LASTING, count)):
-            opening = values[:, :size].max(axis=1)
-            lower = held - opening > np.maximum(4.5 * sigma / np.sqrt(size), 2 * fluke if size <= 2 else 0)
-            held, nights = np.where(lower, opening, held), np.where(lower, size, nights)
-        level[rows], support[rows] = held, nights
-    return level, support
+    values, opening = last(since_accepted), first(since_accepted, LASTING + 1)
+    count, accepted = (~np.isnan(values)).sum(axis=1), ~np.isnan(since_accepted[:, 0])
+    # Once a week of nights has contradicted it, a lone first night was luck, unless it is too far off for that.
+    lone = np.where(accepted, 0, luck + first_luck * (count > PROOF_NIGHTS))
+    early = luck * (count > noise.ENOUGH_NIGHTS)
+    stretches = [
+        (median(values), np.clip(_WORTH * count, np.minimum(count, 2), noise.ENOUGH_NIGHTS), 0),
+        *((noise.held_for(values, size).min(axis=1), size, 0) for size in (noise.ENOUGH_NIGHTS, 2 * LASTING)),
+        (noise.held_for(values, LASTING).min(axis=1), LASTING, luck),
+        (opening.max(axis=1), LASTING + 1, 0),
+        *((opening[:, :size].max(axis=1), size, early if size > 1 else lone) for size in range(1, LASTING + 1)),
+    ]
+    levels, sizes, doubts = (np.array(np.broadcast_arrays(sigma, *each)[1:]) for each in zip(*stretches, strict=True))
+    best = np.nanargmin(levels + 6 * sigma / np.sqrt(sizes) + doubts, axis=0)
+    return np.choose(best, levels), np.choose(best, sizes)
+
+
+def _share_of_slow_nights(rises: Floats, height: Floats, margin: Floats) -> Floats:
+    """How often each series has risen to `height` by itself."""
+    good = rises <= margin[:, None]
+    # Only slow nights between good ones have passed by themselves. And only early ones count, or a regression
+    # that comes and goes would become a habit.
+    counted = np.logical_or.accumulate(good, axis=1) & np.logical_or.accumulate(good[:, ::-1], axis=1)[:, ::-1]
+    counted &= np.cumsum(counted, axis=1) <= _HABIT_NIGHTS
+    return (counted & (rises >= height[:, None])).sum(axis=1) / np.maximum(counted.sum(axis=1), 1)
+
+
+def _beyond_chance(chances: Floats) -> Flags:
+    """Benjamini and Hochberg's rule: the least likely events, as many as chance explains at most a third of."""
+    ranked = np.sort(chances)
+    return chances <= ranked[ranked <= np.arange(1, len(ranked) + 1) / len(ranked) / 3].max(initial=-1)

@@ -2,95 +2,134 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from devrun.gate import levels
-from devrun.gate.findings import GateFinding, GateKind, NotGated, Series
-from devrun.gate.history import History
+from devrun.gate import levels, noise
+from devrun.gate.findings import GateFinding, GateKind, MetricSeries, NotGated
+from devrun.gate.matrix import NightMatrix
 from devrun.gate.rules import NUMBERS, SPEEDS, Role
-from devrun.gate.table import ANOTHER_SEED, SeriesKey, value_of
+from devrun.gate.table import ANOTHER_SEED, NOWHERE, SeriesKey, value_of
 
-_ROUNDING = 1e-12
+MetricName = tuple[str | None, str, str]
+"""The probe, the case and the metric."""
+_OFTEN_ONCE = "a second night or a second measurement settles it"
+_OFTEN_TWICE = f"two slow nights like these can be chance here, so it takes up to {levels.PROOF_NIGHTS} to be sure"
 
 
 @dataclass
-class Comparison:
-    changes: list[GateFinding] = field(default_factory=list)
-    """For the worse and for the better."""
-    series: list[Series] = field(default_factory=list)
+class MetricChanges:
+    findings: list[GateFinding] = field(default_factory=list)
+    suspects: list[GateFinding] = field(default_factory=list)
+    improvements: list[GateFinding] = field(default_factory=list)
+    series: list[MetricSeries] = field(default_factory=list)
     not_gated: list[NotGated] = field(default_factory=list)
     compared: int = 0
     speed_nights: list[float] = field(default_factory=list)
     """For each speed that was compared, the nights that its noise is known from."""
 
 
-def compare(history: History, failed: Set[int], changed: Set[int]) -> Comparison:
-    result = Comparison()
+def compare(
+    matrix: NightMatrix, failed: Set[int], changed: Set[int], confirmed: Collection[MetricName]
+) -> MetricChanges:
+    result = MetricChanges()
     speeds: list[int] = []
     errors: list[int] = []
-    for number in np.flatnonzero(~np.isnan(history.costs[:, -1])).tolist():
-        key, role = history.series[number], history.roles[number]
+    for number in np.flatnonzero(~np.isnan(matrix.costs[:, -1])).tolist():
+        key, role = matrix.series[number], matrix.roles[number]
         if key.case in failed:
             continue
         if role not in NUMBERS:
-            result.compared += history.has_level[number]
-        elif reason := "its parameters changed" if key.case in changed else _why_not_gated(history, number):
-            result.series.append(series := _series(history, number, None, None))
+            result.compared += matrix.has_level[number]
+        elif reason := "its parameters changed" if key.case in changed else _why_not_gated(matrix, number):
+            result.series.append(series := _series(matrix, number, None, None))
             result.not_gated.append(NotGated(series.subject, series.metric, series.value, reason))
         else:
             (speeds if role in SPEEDS else errors).append(number)
-    for number, (level, margin, drifted, nights) in _bounds(history, speeds, errors):
-        role = history.roles[number]
+    for number, bounds in _bounds(matrix, speeds, errors, set(confirmed)):
+        role, level, margin = matrix.roles[number], bounds.level, bounds.margin
         low, high = sorted((value_of(level - margin, role), value_of(level + margin, role)))
-        result.series.append(series := _series(history, number, value_of(level, role), (low, high)))
+        result.series.append(series := _series(matrix, number, value_of(level, role), (low, high)))
         result.compared += 1
         if role in SPEEDS:
-            result.speed_nights.append(nights)
-        rise, margin = history.costs[number, -1] - level, margin + _ROUNDING * max(1, level)
-        if rise > margin or drifted:
-            kind = (
-                GateKind.LESS_ACCURATE if role not in SPEEDS else GateKind.SLOWER if rise > margin else GateKind.DRIFT
-            )
-            result.changes.append(_regression(history, number, series, kind, level))
+            result.speed_nights.append(bounds.nights)
+        rise = matrix.costs[number, -1] - level
+        if bounds.worse:
+            slower = GateKind.SLOWER if rise > margin else GateKind.DRIFT
+            kind = slower if role in SPEEDS else GateKind.LESS_ACCURATE
+            result.findings.append(_regression(matrix, number, series, kind, level))
+        elif bounds.suspect:
+            suspect = _regression(matrix, number, series, GateKind.SLOWER, level)
+            doubt = _OFTEN_TWICE if bounds.twice else _OFTEN_ONCE
+            result.suspects.append(suspect._replace(message=f"{suspect.message}; {doubt}"))
         elif rise < -margin:
-            result.changes.append(_change(history, number, series, GateKind.IMPROVED))
+            result.improvements.append(_change(matrix, number, series, GateKind.IMPROVED))
     return result
 
 
-def _why_not_gated(history: History, number: int) -> str | None:
-    key = history.series[number]
-    setting = history.cases[key.case].setting
-    if history.roles[number] in SPEEDS and not setting.keeps_time:
-        return f"times from {setting.target} say nothing about a card"
-    if history.has_level[number]:
+def _why_not_gated(matrix: NightMatrix, number: int) -> str | None:
+    key = matrix.series[number]
+    conditions = matrix.cases[key.case].conditions
+    if matrix.roles[number] in SPEEDS and not conditions.keeps_time:
+        return f"times from {conditions.target} say nothing about a card"
+    if matrix.has_level[number]:
         return None
-    if history.has_level[history.table.series.get(SeriesKey(key.case, key.metric, ANOTHER_SEED), 0)]:
+    if matrix.has_level[matrix.table.series.get(SeriesKey(key.case, key.metric, ANOTHER_SEED), NOWHERE)]:
         return "no history at this seed"
     return "no history"
 
 
 def _bounds(
-    history: History, speeds: list[int], errors: list[int]
-) -> Iterator[tuple[int, tuple[float, float, bool, float]]]:
-    rules, past, tonight, since = history.rules, history.costs[:, :-1], history.costs[:, -1], history.since_accepted
+    matrix: NightMatrix, speeds: list[int], errors: list[int], confirmed: Set[MetricName]
+) -> Iterator[tuple[int, levels.Bounds[float, bool]]]:
+    rules, tonight = matrix.rules, matrix.costs[:, -1]
     if speeds:
-        bounds = levels.speed_bounds(past[speeds], since[speeds], tonight[speeds], rules.threshold / 100)
-        yield from zip(speeds, zip(*(array.tolist() for array in bounds), strict=True), strict=True)
+        again = np.array([_name(matrix, number) in confirmed for number in speeds])
+        bounds = levels.speed_bounds(_past(matrix, speeds), tonight[speeds], rules.threshold / 100, again)
+        yield from zip(speeds, _each(bounds), strict=True)
     if errors:
-        bounds = levels.error_bounds(past[errors], since[errors], rules.error_tolerance / 100)
-        yield from zip(errors, zip(*(array.tolist() for array in bounds), strict=True), strict=True)
+        seeded = np.array([matrix.series[number].seed is not None for number in errors])
+        signed = np.array([matrix.roles[number] is Role.BIAS for number in errors])
+        sizes = noise.last(matrix.costs[[_largest_error(matrix, number) for number in errors]], 2)
+        scale, tolerance = np.fmax.reduce(sizes, axis=1), rules.error_tolerance / 100
+        bounds = levels.error_bounds(
+            _past(matrix, errors), tonight[errors], tolerance, seeded=seeded, signed=signed, scale=scale
+        )
+        yield from zip(errors, _each(bounds), strict=True)
 
 
-def _series(history: History, number: int, level: float | None, band: tuple[float, float] | None) -> Series:
-    key, values = history.series[number], history.values[number]
-    subject, role, accepted = history.cases[key.case], history.roles[number], history.accepted.get(number, ())
-    return Series(subject, key.metric, role, key.seed, float(values[-1]), level, band, accepted, history.nights, values)
+def _past(matrix: NightMatrix, numbers: list[int]) -> levels.Past:
+    return levels.Past(matrix.costs[numbers, :-1], matrix.since_accepted[numbers])
 
 
-def _change(history: History, number: int, series: Series, kind: GateKind) -> GateFinding:
+def _each(bounds: levels.Bounds[noise.Floats, noise.Flags]) -> Iterator[levels.Bounds[float, bool]]:
+    return map(levels.Bounds, *(array.tolist() for array in vars(bounds).values()))
+
+
+def _name(matrix: NightMatrix, number: int) -> MetricName:
+    key = matrix.series[number]
+    return matrix.cases[key.case].probe, matrix.cases[key.case].name, key.metric
+
+
+def _largest_error(matrix: NightMatrix, number: int) -> int:
+    """For a `mean_err_*`, its `max_err_*`. Signs cancel in a mean, so its own size says little about the errors'."""
+    if matrix.roles[number] is not Role.BIAS:
+        return NOWHERE
+    key = matrix.series[number]
+    return matrix.table.series.get(key._replace(metric="max" + key.metric[len("mean") :]), NOWHERE)
+
+
+def _series(matrix: NightMatrix, number: int, level: float | None, band: tuple[float, float] | None) -> MetricSeries:
+    key, values = matrix.series[number], matrix.values[number]
+    subject, role, accepted = matrix.cases[key.case], matrix.roles[number], matrix.accepted.get(number, ())
+    return MetricSeries(
+        subject, key.metric, role, key.seed, float(values[-1]), level, band, accepted, matrix.nights, values
+    )
+
+
+def _change(matrix: NightMatrix, number: int, series: MetricSeries, kind: GateKind) -> GateFinding:
     assert series.level is not None and series.band is not None
     message = f"{series.level:.4g} -> {series.value:.4g}"
     if series.level:
@@ -100,16 +139,16 @@ def _change(history: History, number: int, series: Series, kind: GateKind) -> Ga
         message += ", and the last nights agree"
     elif kind is not GateKind.IMPROVED:
         message += f", limit {limit:.4g}"
-    params = history.params(history.series[number].case)
+    params = matrix.params(matrix.series[number].case)
     return GateFinding(kind, series.subject, series.metric, message, params, series.value, series.level, limit)
 
 
-def _regression(history: History, number: int, series: Series, kind: GateKind, level: float) -> GateFinding:
-    costs = np.append(history.since_accepted[number, 1:], history.costs[number, -1])
+def _regression(matrix: NightMatrix, number: int, series: MetricSeries, kind: GateKind, level: float) -> GateFinding:
+    costs = np.append(matrix.since_accepted[number, 1:], matrix.costs[number, -1])
     measured = ~np.isnan(costs)
-    since, last_good = history.around(
+    since, last_good = matrix.around(
         measured & (np.arange(len(costs)) < levels.first_bad_night(costs, level)), measured
     )
     if last_good is None and series.accepted:
         last_good = replace(series.accepted[-1].after, commit=series.accepted[-1].commit)
-    return _change(history, number, series, kind)._replace(since=since, last_good=last_good)
+    return _change(matrix, number, series, kind)._replace(since=since, last_good=last_good)

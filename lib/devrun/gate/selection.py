@@ -9,11 +9,11 @@ from devrun.errors import UserError, did_you_mean
 from devrun.gate.findings import Judgement
 
 
-class Selection:
+class GlobScope:
     """A scope for `judge` that remembers what it was asked about."""
 
-    def __init__(self, probes: Sequence[str] | None, cases: Sequence[str] | None) -> None:
-        self._probes, self._cases = probes or (), cases or ()
+    def __init__(self, probes: Sequence[str], cases: Sequence[str]) -> None:
+        self._probes, self._cases = probes, cases
         self._seen_probes: set[str] = set()
         self._seen_cases: set[str] = set()
 
@@ -29,7 +29,7 @@ class Selection:
         _check_used("case", self._cases, self._seen_cases)
 
 
-def metrics(patterns: Sequence[str] | None, judgement: Judgement) -> Callable[[str], bool] | None:
+def metrics(patterns: Sequence[str], judgement: Judgement) -> Callable[[str], bool] | None:
     if not patterns:
         return None
     names = {series.metric for series in judgement.series} | {finding.metric or "" for finding in judgement.findings}

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from devrun.gate import cases
-from devrun.gate.cases import Case, Setting
-from devrun.gate.levels import Floats
+from devrun.gate.cases import Case, Conditions
+from devrun.gate.noise import Floats
 from devrun.gate.rules import NUMBERS, SPEEDS, Role, Rules
 from devrun.results.origin import Origin
 from devrun.results.rows import RowSet
@@ -27,9 +27,9 @@ from devrun.wire.rows import Row, Status, status_of
 Scope = Callable[[str | None, str], bool]
 """Whether a probe's case is to be judged."""
 
-ABSENT, FAILED, PASSED = 0, -1, 1
+ABSENT, FAILED, PASSED, SKIPPED = 0, -1, 1, 2
 ANOTHER_SEED = "another"
-_NOWHERE = 0
+NOWHERE = 0
 """The case and the series that take whatever is not judged."""
 _LARGEST = 1e100
 
@@ -45,20 +45,21 @@ class _Slot(NamedTuple):
 
     passed: int
     failed: int
+    skipped: int
     numbers: tuple[int, ...]
     true_flags: tuple[int, ...]
 
 
 class Table:
-    """Tonight is added first, since it decides which settings and seeds matter, and comes last in the results."""
+    """Tonight is added first, since it decides which conditions and seeds matter, and comes last in the results."""
 
     def __init__(self, tonight: RowSet, rules: Rules, scope: Scope | None) -> None:
         self.rules, self._scope = rules, scope
-        self.cases: dict[Case, int] = {Case(None, "", Setting("", None, False)): _NOWHERE}
-        self.series: dict[SeriesKey, int] = {SeriesKey(_NOWHERE, "", None): _NOWHERE}
+        self.cases: dict[Case, int] = {Case(None, "", Conditions("", None, False)): NOWHERE}
+        self.series: dict[SeriesKey, int] = {SeriesKey(NOWHERE, "", None): NOWHERE}
         self.roles = [Role.OTHER]
         self.nights: list[Origin] = []
-        self.other_settings: set[Setting] = set()
+        self.other_conditions: set[Conditions] = set()
         self.first_rows: dict[int, Row] = {}
         self.second_rows: dict[int, Row] = {}
         self.last_rows: dict[int, Row] = {}
@@ -66,12 +67,12 @@ class Table:
         self._slots: dict[object, dict[bytes, _Slot]] = {}
         self._states: list[NDArray[np.int8]] = []
         self._values: list[Floats] = []
-        self._settings = {cases.setting_of(row, tonight.origin) for row in tonight.rows or [{}]}
+        self._conditions = {cases.conditions_of(row, tonight.origin) for row in tonight.rows or [{}]}
         self._tonight_series: set[SeriesKey] | None = None
         self.tonight_rows: dict[int, list[Row]] = {}
         for row, slot in zip(*self._add(tonight), strict=True):
-            self.tonight_rows.setdefault(slot.passed or slot.failed, []).append(row)
-        self.tonight_rows.pop(_NOWHERE, None)
+            self.tonight_rows.setdefault(slot.passed or slot.failed or slot.skipped, []).append(row)
+        self.tonight_rows.pop(NOWHERE, None)
         self._tonight_series = set(self.series)
 
     def add_history(self, night: RowSet) -> None:
@@ -88,20 +89,20 @@ class Table:
         for night in reversed(range(len(self.nights))):
             state, column = self._states.pop(), self._values.pop()
             states[night - 1, : len(state)], values[night - 1, : len(column)] = state, column
-        states[:, _NOWHERE], values[:, _NOWHERE] = ABSENT, np.nan
+        states[:, NOWHERE], values[:, NOWHERE] = ABSENT, np.nan
         return [*self.nights[1:], self.nights[0]], states.T, values.T
 
     def case_number(self, case: Case) -> int:
-        """0 for a case that is out of scope, or from a setting that tonight does not have."""
+        """0 for a case that is out of scope, or under conditions that tonight does not have."""
         if self._scope and not self._scope(case.probe, case.name):
-            return _NOWHERE
-        if case.setting not in self._settings:
+            return NOWHERE
+        if case.conditions not in self._conditions:
             # History that does not say its card type serves for any one type.
-            alike = [setting for setting in self._settings if setting._replace(board=None) == case.setting]
+            alike = [each for each in self._conditions if each._replace(board=None) == case.conditions]
             if len(alike) != 1:
-                self.other_settings.add(case.setting)
-                return _NOWHERE
-            case = case._replace(setting=alike[0])
+                self.other_conditions.add(case.conditions)
+                return NOWHERE
+            case = case._replace(conditions=alike[0])
         return self.cases.setdefault(case, len(self.cases))
 
     def series_number(self, case: int, metric: str, role: Role, seed: str | None) -> int:
@@ -129,6 +130,7 @@ class Table:
                 numbers += itertools.chain.from_iterable(found) if metrics[1:] else found
 
         state = np.full(len(self.cases), ABSENT, np.int8)
+        state[_numbers(map(attrgetter("skipped"), slots))] = SKIPPED
         state[_numbers(map(attrgetter("passed"), slots))] = PASSED
         state[_numbers(map(attrgetter("failed"), slots))] = FAILED
         column = self._column(_numbers(itertools.chain.from_iterable(map(attrgetter("numbers"), slots))), numbers)
@@ -147,7 +149,7 @@ class Table:
         values = map(itemgetter(*identifying), rows) if identifying else [()] * len(rows)
         identities = list(map(marshal.dumps, values, itertools.repeat(2)))
         distrusted = origin.ended_badly and self._tonight_series is not None
-        known = self._slots.setdefault((keys, named, cases.setting_of({}, origin), distrusted), {})
+        known = self._slots.setdefault((keys, named, cases.conditions_of({}, origin), distrusted), {})
         try:
             return list(map(known.__getitem__, identities))
         except KeyError:
@@ -162,18 +164,19 @@ class Table:
         status = status_of(row, self.rules.ignore)
         # Of a run that ended badly, only the rows that vouch for themselves serve as history.
         unvouched = distrusted and row.get("status") is None
-        if case == _NOWHERE or unvouched or status is not Status.PASS:
-            return _Slot(_NOWHERE, _NOWHERE if status is Status.SKIPPED else case, (_NOWHERE,) * len(metrics), ())
+        if case == NOWHERE or unvouched or status is not Status.PASS:
+            failed, skipped = (NOWHERE, case) if status is Status.SKIPPED else (case, NOWHERE)
+            return _Slot(NOWHERE, failed, skipped, (NOWHERE,) * len(metrics), ())
         seed = cases.text_or_none(row.get("seed"))
         flags = [(key, role) for key, role in roles.items() if role is Role.FLAG and row[key] is True]
         numbers, true_flags = (tuple(self.series_number(case, *key, seed) for key in keys) for keys in (metrics, flags))
-        return _Slot(case, _NOWHERE, numbers, true_flags)
+        return _Slot(case, NOWHERE, NOWHERE, numbers, true_flags)
 
     def _column(self, series: NDArray[np.intp], numbers: list[Any]) -> Floats:
         if not set(map(type, numbers)) <= {float, type(None)}:
             numbers = [number if is_number(number) else None for number in numbers]
         values = np.array(numbers, float)
-        kept = (series != _NOWHERE) & (np.abs(values) < _LARGEST)
+        kept = (series != NOWHERE) & (np.abs(values) < _LARGEST)
         series, values = series[kept], values[kept]
         column = np.full(len(self.series), np.nan)
         column[series] = values

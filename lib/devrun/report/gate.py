@@ -5,13 +5,18 @@ from __future__ import annotations
 import glob
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from devrun import terminal
 from devrun.gate.cases import Case
 from devrun.gate.findings import GateFinding, GateVerdict, Judgement, NotGated
 from devrun.report.markup import counted
+from devrun.results import accepted
 from devrun.results.accepted import Acceptance
 from devrun.results.origin import Origin
+
+if TYPE_CHECKING:
+    from devrun.gate.request import GateRequest, GateResult
 
 _MOST_FINDINGS = 50
 _MOST_OTHERS = 10
@@ -21,7 +26,8 @@ def headline(judgement: Judgement) -> str:
     nights = counted(len(judgement.nights) - 1, "night")
     if judgement.verdict is GateVerdict.NO_BASELINE:
         return f"no_baseline: nothing was gated; the baseline has {nights} and nothing to compare with"
-    found = f"{counted(len(judgement.findings), 'finding')}; " if judgement.findings else ""
+    counts = {"finding": len(judgement.findings), "suspect": len(judgement.suspects)}
+    found = "".join(f"{counted(count, name)}; " for name, count in counts.items() if count)
     return f"{judgement.verdict.value}: {found}{counted(judgement.compared, 'metric')} compared with {nights}"
 
 
@@ -36,6 +42,19 @@ def describe(finding: GateFinding) -> str:
     return line
 
 
+def render_result(request: GateRequest, result: GateResult) -> str:
+    if result.accepted is not None:
+        return _render_accepted(result.accepted, request.baseline / accepted.FILE, result.judgement.damaged)
+    options = [
+        f"--{name.replace('_', '-')}={value}"
+        for name, given in request.rules.items()
+        for value in (given if isinstance(given, list) else [given])
+    ]
+    folder = "FOLDER" if request.baseline.is_file() else request.baseline
+    narrowed = bool(request.probes or request.cases)
+    return render(result.judgement, request.results, folder, narrowed=narrowed, options=options)
+
+
 def render(
     judgement: Judgement,
     results: object = "RESULTS",
@@ -47,17 +66,19 @@ def render(
     """The rest is for the command that accepts a change: whether only some cases were judged, and by which rules."""
     tonight = judgement.nights[-1]
     findings = [f"{finding.kind.value:<14} {describe(finding)}" for finding in judgement.findings]
+    changes = [*judgement.findings, *judgement.suspects]
     lines = [
         headline(judgement),
         *_listed(findings, _MOST_FINDINGS),
+        *_section("Suspects", [describe(suspect) for suspect in judgement.suspects], most=_MOST_FINDINGS),
         *_section("Damaged", judgement.damaged, most=len(judgement.damaged)),
-        *_section("Changed since the last good night", _version_changes(judgement.findings, tonight)),
+        *_section("Changed since the last good night", _version_changes(changes, tonight)),
         *_section("Improved", [describe(finding) for finding in judgement.improvements]),
         *_section("New cases", [_label(case) for case in judgement.new_cases]),
         *_not_gated(judgement.not_gated),
         *(f"Note: {note}" for note in judgement.notes),
     ]
-    if (picks := _acceptable(judgement.findings, narrowed)) is not None:
+    if (picks := _acceptable(changes, narrowed)) is not None:
         command = ["gate", str(results), "--baseline", str(baseline), *options, *picks, "--accept", "--reason", "TEXT"]
         lines.append(f"If that is intended: {terminal.program()} {shlex.join(command)}")
     return _text(lines)
@@ -76,7 +97,7 @@ def _acceptable(findings: Sequence[GateFinding], narrowed: bool) -> list[str] | 
     return list(dict.fromkeys(flags))
 
 
-def render_accepted(entries: Sequence[Acceptance], where: object, damaged: Sequence[str]) -> str:
+def _render_accepted(entries: Sequence[Acceptance], where: object, damaged: Sequence[str]) -> str:
     lines = []
     for entry in entries:
         if entry.value is not None:

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from devrun.gate import cases
 from devrun.gate.cases import Case
 from devrun.gate.rules import Rules
-from devrun.gate.table import ABSENT, PASSED, Scope, Table, costs_of
+from devrun.gate.table import ABSENT, FAILED, PASSED, Scope, Table, costs_of
 from devrun.results.accepted import Acceptance
 from devrun.results.history import StoredBaseline
 from devrun.results.origin import Origin
 from devrun.results.rows import RowSet
 
 
-class History:
+class NightMatrix:
     """Cases and series are known by their row in the arrays. Columns are nights, and the last is tonight."""
 
     def __init__(self, tonight: RowSet, baseline: StoredBaseline, rules: Rules, scope: Scope | None) -> None:
@@ -56,7 +56,7 @@ class History:
         self.since_accepted = np.hstack([costs_of(accepted_values[:, None], role_names), counted])
         """The accepted level, if there is one, then the cost on each night after it."""
         self.has_level: list[bool] = (~np.isnan(self.since_accepted)).any(axis=1).tolist()
-        known = ((self.states[:, :-1] != ABSENT) & (past >= self._case_starts[:, None])).any(axis=1)
+        known = (np.isin(self.states[:, :-1], (PASSED, FAILED)) & (past >= self._case_starts[:, None])).any(axis=1)
         self.known_cases = {*np.flatnonzero(known).tolist(), *self._accepted_params}
         self.known_cases.update(key.case for key, held in zip(self.series, self.has_level, strict=True) if held)
 
@@ -74,6 +74,9 @@ class History:
             self.accepted.setdefault(series, []).append(entry)
         self._starts[restarted] = start
         values[restarted] = np.nan if entry.value is None else entry.value
+
+    def tonight(self, state: int) -> set[int]:
+        return set(np.flatnonzero(self.states[:, -1] == state).tolist())
 
     def params(self, case: int) -> dict[str, Any]:
         """Tonight's, or else the last that were seen."""
