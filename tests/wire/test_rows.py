@@ -11,6 +11,7 @@ FAILED_CHECK = {"bound": {"status": "fail", "reason": "too far"}, "shape": {"sta
         ({}, "pass", ""),
         ({"status": " OK "}, "pass", ""),
         ({"status": "skipped", "error": "no device"}, "skipped", "no device"),
+        ({"STATUS": "FAIL"}, "fail", ""),
         ({"status": "Failed"}, "fail", ""),
         ({"status": "hang", "error": "stuck"}, "hang", "stuck"),
         ({"status": "mismatch"}, "fail", "its status is 'mismatch'"),

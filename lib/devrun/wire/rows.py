@@ -11,12 +11,13 @@ from typing import Any
 
 Row = dict[str, Any]
 
+_STATUS_SPELLINGS = ("status", "Status", "STATUS")
 BOOKKEEPING_KEYS = frozenset(
     {
         "probe",  # the probe's name
         "case",  # the case's name, unique within the probe
         "target",  # card, sim, dry or emu
-        "status",  # a Status
+        *_STATUS_SPELLINGS,  # a Status
         "checks",  # {check: {"status": a CheckStatus, "reason": why it failed or was skipped}}
         "seed",  # the seed of the inputs
         "watcher",  # whether the watcher was on
@@ -29,7 +30,7 @@ BOOKKEEPING_KEYS = frozenset(
     }
 )
 """Keys that are neither parameters nor metrics."""
-STATUS_KEYS = ("status", "checks", "not_finite", "ignored")
+STATUS_KEYS = (*_STATUS_SPELLINGS, "checks", "not_finite", "ignored")
 """With the flags, all that `status_of` looks at."""
 FLAG_SUFFIX = "_equal"
 ERROR_PREFIXES = ("max_err_", "mean_err_", "neq_")
@@ -82,7 +83,7 @@ def status_of(row: Row, ignore: Sequence[str] = ()) -> Status:
 
 
 def stated_status(row: Row) -> str | None:
-    said = row.get("status")
+    said = next((row[key] for key in _STATUS_SPELLINGS if row.get(key) is not None), None)
     return None if said is None else str(getattr(said, "value", said)).strip().lower()
 
 
