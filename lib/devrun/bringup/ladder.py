@@ -144,7 +144,9 @@ def _gate(measured: Sequence[Step], named: Path | None, own: Path) -> Iterator[S
             continue
         if not named:
             history.record_night(baseline, night)
-        if verdict is GateVerdict.PASS:
+        if verdict is GateVerdict.SUSPECT:  # it is recorded, so the next climb settles it
+            yield Step("gate", step.target, verdict.value, verdict.exit_status, step.folder, detail)
+        elif verdict is GateVerdict.PASS:
             yield Step("gate", step.target, verdict.value, 0, step.folder, report.headline(judged))
         elif named:
             yield Step("gate", step.target, verdict.value, 2, step.folder, detail)

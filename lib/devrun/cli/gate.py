@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 from pathlib import Path
 
 from devrun import terminal
@@ -20,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--probe", action="append", metavar="GLOB", help="judge or accept only these probes")
     add("--case", action="append", metavar="GLOB", help="judge or accept only these cases")
     add("--record", action="store_true", help="after judging, add RESULTS to the baseline folder")
+    add = parser.add_argument_group("a plain run against a suite's history").add_mutually_exclusive_group().add_argument
+    add("--as-probe", metavar="NAME", help="RESULTS is a run of the suite's [[probe]] of this name")
+    add("--as-command", metavar="NAME", help="RESULTS is a run of the suite's [[command]] of this name")
     add = parser.add_argument_group("intended changes").add_argument
     add("--accept", action="store_true", help="record RESULTS as the new level, in the baseline folder")
     add("--reason", metavar="TEXT", help="why the change is intended")
@@ -52,6 +56,11 @@ def run(args: argparse.Namespace) -> int:
         reason_to_accept=args.reason,
         metrics_to_accept=args.metric or (),
     )
-    result = carry_out(request)
+    read = None
+    if entry := args.as_probe or args.as_command:
+        from devrun.night.gating import as_entry
+
+        read = functools.partial(as_entry, entry=entry, is_probe=bool(args.as_probe))
+    result = carry_out(request, read)
     print(dumps(result.to_json(), indent=1) if args.json else terminal.fitted(render_result(request, result)))
     return result.exit_status

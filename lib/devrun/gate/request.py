@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from devrun.gate import selection
 from devrun.gate.accept import acceptances
 from devrun.gate.findings import Judgement
 from devrun.gate.judge import judge
-from devrun.gate.rules import project_rules
+from devrun.gate.rules import Rules, project_rules
 from devrun.results import folder, history
 from devrun.results.accepted import Acceptance, add_accepted
-from devrun.results.rows import read_rows
+from devrun.results.rows import RowSet, read_rows
 
 
 @dataclass(frozen=True)
@@ -48,20 +48,21 @@ class GateResult:
         return {"accepted": self.accepted, "damaged": self.judgement.damaged}
 
 
-def carry_out(request: GateRequest) -> GateResult:
+def carry_out(request: GateRequest, read: Callable[[Path, Rules], RowSet] | None = None) -> GateResult:
+    """`read` is for results whose rows have other names in the baseline."""
     _check_baseline(request)
     gc.disable()  # History is millions of small objects and no cycles: collecting only costs time.
     try:
-        return _carry_out(request)
+        return _carry_out(request, read)
     except RecursionError:
         raise UserError(f"{request.results} or {request.baseline}: a row is nested hundreds of levels deep") from None
     finally:
         gc.enable()
 
 
-def _carry_out(request: GateRequest) -> GateResult:
+def _carry_out(request: GateRequest, read: Callable[[Path, Rules], RowSet] | None) -> GateResult:
     rules = project_rules().changed_by(request.rules, "the command line")
-    tonight = read_rows(request.results)
+    tonight = read(request.results, rules) if read else read_rows(request.results)
     only = selection.GlobScope(request.probes, request.cases)
     judgement = judge(tonight, history.load_baseline(request.baseline, tonight), rules, only=only)
     only.check_used()

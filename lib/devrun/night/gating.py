@@ -69,9 +69,10 @@ def gate(counted: CountedCases, state: NightState, history: Path, slow: SlowMetr
     from devrun.gate.judge import judge
 
     tonight = RowSet(counted.rows, state.origin)
+    confirmed = {(*case.key, metric) for case in counted.cases if case.measured_again for metric in slow[case.key]}
     try:
         baseline = load_baseline(history, tonight)
-        judgement = judge(tonight, baseline, state.rules, only=_scope(counted, state))
+        judgement = judge(tonight, baseline, state.rules, only=_scope(counted, state), confirmed=confirmed)
     except (UserError, OSError) as error:
         return GatedNight(None, [baseline_problem(f"the baseline cannot be read, so nothing was gated: {error}")])
     runs = {case.key: case.attempt.run for case in counted.cases if case.attempt}
@@ -93,7 +94,7 @@ def gate(counted: CountedCases, state: NightState, history: Path, slow: SlowMetr
         )
     ]
     problems += [baseline_problem(f"the baseline is damaged: {damage}") for damage in judgement.damaged]
-    suspects = [replace(as_problem(found), weight=Severity.WARNING) for found in judgement.findings[:0]]
+    suspects = [replace(as_problem(found), weight=Severity.WARNING) for found in judgement.suspects]
     new = {(case.probe, case.name) for case in judgement.new_cases}
     all_new = bool(new) and all(case.key in new for case in counted.cases if case.status is not Status.SKIPPED)
     return GatedNight(judgement, problems, suspects, baseline.accepted, all_new)
