@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from devrun.errors import UserError, did_you_mean, nearest, why_unreadable
 
 TARGETS = ("card", "sim", "dry", "emu")
+BOARDS = ("n150", "n300", "t3k", "p150")
+NO_SFPI = "none"
 _COMMAND_TABLES = ("gate",)
 _SECONDS_IN = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _LONGEST_S = 366 * 86400
@@ -30,6 +32,11 @@ class Settings(NamedTuple):
     """Seconds between dumps. 0 leaves the watcher as the environment has it."""
     target: str = "auto"
     python: str | None = None
+    simulator: Path | None = None
+    sfpi: str | None = None
+    """A folder or NO_SFPI. None looks for the release that ttnn names."""
+    board: str | None = None
+    """None is an n150 that rows do not name."""
     device: str | None = None
     cabled: str = "auto"
     monitors: str = ""
@@ -60,11 +67,13 @@ def _watcher_interval(text: str) -> float:
     return duration(text) if switch is None else switch
 
 
-def _target(text: str) -> str:
-    name, known = text.strip().lower(), ("auto", *TARGETS)
-    if name not in known:
-        raise ValueError(f"'{text}' is not a target; {did_you_mean(name, known)}")
-    return name
+def _one_of(what: str, known: tuple[str, ...]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if (name := text.strip().lower()) not in known:
+            raise ValueError(f"'{text}' is not a {what}; {did_you_mean(name, known)}")
+        return name
+
+    return parse
 
 
 def _count(text: str) -> int:
@@ -84,6 +93,10 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(_text(text)))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
+def _sfpi(text: str) -> str:
+    return NO_SFPI if text.strip().lower() == NO_SFPI else str(_path(text).absolute())
+
+
 class _Option(NamedTuple):
     parse: Callable[[str], Any]
     metavar: str
@@ -95,8 +108,15 @@ _OPTIONS = {
     "stall": _Option(duration, "TIME", "the longest that one device operation may take (default: 30; on sim 300)"),
     "grace": _Option(duration, "TIME", "time between TERM and KILL (default: 5)"),
     "watcher": _Option(_watcher_interval, "SECONDS", "turn the watcher on, dumping this often (default: 1)"),
-    "target": _Option(_target, "NAME", "card, sim, dry or emu (default: auto, the card if there is one, else emu)"),
+    "target": _Option(
+        _one_of("target", ("auto", *TARGETS)),
+        "NAME",
+        "card, sim, dry or emu (default: auto, the card if there is one, else emu)",
+    ),
     "python": _Option(_text, "PATH", "the interpreter that `python` means in the command"),
+    "simulator": _Option(_path, "PATH", "for sim: a library of Tenstorrent's simulator, such as libttsim_wh.so"),
+    "sfpi": _Option(_sfpi, "DIR", "for dry and --simulator: the kernel compiler, or none (default: what ttnn names)"),
+    "board": _Option(_one_of("board", BOARDS), "NAME", "for dry and emu: n150, n300, t3k or p150 (default: n150)"),
     "device": _Option(_text, "CARDS", "N of /dev/tenstorrent/N, a PCI address, a list, or any (default: every card)"),
     "cabled": _Option(_text, "GROUPS", "boards that are reset together: auto, none, all, or groups such as 0,1;2,3"),
     "monitors": _Option(_text, "PROGRAMS", "names or pids of programs that only watch a card, besides tt-smi"),
@@ -110,6 +130,7 @@ _OPTIONS = {
     "log_dir": _Option(_path, "DIR", "where run folders go (default: logs)"),
 }
 RUN_OPTIONS = tuple(_OPTIONS)
+TARGET_OPTIONS = ("simulator", "sfpi", "board")
 CARD_OPTIONS = (
     "device",
     "cabled",
@@ -229,6 +250,7 @@ def _project_text(name: str, value: object, folder: Path) -> str:
         separator = ";" if any(isinstance(item, list) for item in value) else ","
         return separator.join(_project_text(name, item, folder) for item in value)
     text = str(value)
-    if text and (name in ("log_dir", "state_dir") or (name == "python" and "/" in text)):
+    is_word = (name == "python" and "/" not in text) or (name == "sfpi" and text.lower() == NO_SFPI)
+    if text and _OPTIONS[name].metavar in ("PATH", "DIR") and not is_word:
         return str(folder / _path(text))
     return text

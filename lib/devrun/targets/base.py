@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from devrun.settings import Settings
+
 
 class Site(NamedTuple):
     """What a run offers its target."""
@@ -19,6 +21,7 @@ class Site(NamedTuple):
     python: str | None
     """The interpreter that the user chose with --python."""
     say: Callable[[str], None]
+    settings: Settings = Settings()
 
 
 class Launch(NamedTuple):
@@ -33,6 +36,11 @@ class Launch(NamedTuple):
     import_path: tuple[Path, ...] = ()
     own_processes: tuple[str, ...] = ()
     """Command-line fragments of processes that the target leaves running by design. They are ended in silence."""
+    board: str | None = None
+    """The board that stands in for a card, if the user chose one."""
+    variant: str | None = None
+    """Set if this is not the target as devrun installs it. Results of different variants are never compared."""
+    versions: Mapping[str, str] = {}
 
 
 class Readiness(NamedTuple):

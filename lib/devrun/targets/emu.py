@@ -12,7 +12,7 @@ from devrun.targets.base import Launch, Readiness, Site
 
 def prepare(site: Site) -> Launch:
     python = site.python or _active_python_with_torch(site.environ) or sys.executable
-    return Launch(python, import_path=(Path(__file__).parent.parent / "emu" / "site",))
+    return Launch(python, import_path=(Path(__file__).parent.parent / "emu" / "site",), board=site.settings.board)
 
 
 def readiness() -> list[Readiness]:

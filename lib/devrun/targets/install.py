@@ -6,6 +6,7 @@ install and a damaged one look alike, and get the same cure: delete and install 
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import hashlib
 import json
@@ -15,7 +16,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -59,20 +60,27 @@ def ensure(recipe: Recipe, say: Callable[[str], None]) -> None:
         raise Unavailable(f"the {recipe.target} target cannot run here: {'; '.join(obstacle)}")
     if _flaw(recipe.prefix) is None:
         return
+    with sole_installer(recipe.prefix, f"the {recipe.target} target", say) as lock:
+        if flaw := _flaw(recipe.prefix):
+            say(f"the {recipe.target} target is {flaw}; installing it into {recipe.prefix}")
+            _install(recipe, lock, say)
+
+
+@contextlib.contextmanager
+def sole_installer(prefix: Path, what: str, say: Callable[[str], None]) -> Iterator[IO[str]]:
+    """Holds the lock on a folder of the cache. Whoever had it before may have done the work."""
     try:
-        recipe.prefix.parent.mkdir(parents=True, exist_ok=True)
-        with recipe.prefix.with_suffix(".lock").open("w") as lock:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with prefix.with_suffix(".lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                say(f"waiting for another run to finish installing the {recipe.target} target")
+                say(f"waiting for another run to finish installing {what}")
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            if flaw := _flaw(recipe.prefix):
-                say(f"the {recipe.target} target is {flaw}; installing it into {recipe.prefix}")
-                _install(recipe, lock, say)
+            yield lock
     except OSError as error:
         raise Unavailable(
-            f"cannot install the {recipe.target} target: {error}; set XDG_CACHE_HOME to a folder that you can write"
+            f"cannot install {what}: {error}; set XDG_CACHE_HOME to a folder that you can write"
         ) from error
 
 
@@ -94,6 +102,11 @@ def _obstacle() -> tuple[str, str] | None:
     if library != "glibc" or tuple(map(int, version.split(".")[:2])) < GLIBC_NEEDED:
         found = f"{library} {version}" if library else "another C library"
         return f"ttnn needs glibc {'.'.join(map(str, GLIBC_NEEDED))} or newer, and this machine has {found}", elsewhere
+    return cache_obstacle()
+
+
+def cache_obstacle() -> tuple[str, str] | None:
+    """Why ttnn could not compile in the user's cache, and the cure."""
     try:
         cache = str(user_cache())
     except RuntimeError:

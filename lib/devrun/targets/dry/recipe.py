@@ -1,5 +1,7 @@
 """What the mock chip's environment holds."""
 
+from pathlib import Path
+
 from devrun.targets.install import Recipe
 
 RECIPE = Recipe(
@@ -16,5 +18,10 @@ RECIPE = Recipe(
         "pytest-timeout==2.4.0",
     ),
     builder="devrun.targets.dry.build",
-    revision=2,
+    revision=3,
 )
+
+
+def sources_folder() -> Path:
+    """The wheel keeps the kernels' sources inside its package."""
+    return RECIPE.site_packages / "ttnn"

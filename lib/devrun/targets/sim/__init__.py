@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from devrun.errors import Unavailable
-from devrun.targets import install
+from devrun.settings import Settings
+from devrun.targets import install, ttsim
 from devrun.targets.base import Launch, Readiness, Site
 from devrun.targets.runtime import fresh_root, isolation, link, own_python, write_launcher
 from devrun.targets.sim.recipe import COMPILER, RECIPE, SFPI_FOLDER
@@ -17,11 +17,8 @@ GRID_FILE = "core_descriptors/wormhole_b0_versim_1x1_arch.yaml"
 
 
 def prepare(site: Site) -> Launch:
-    if theirs := site.environ.get("TT_METAL_SIMULATOR"):
-        if not Path(theirs).exists():
-            raise Unavailable(f"TT_METAL_SIMULATOR names {theirs}, which does not exist; correct it or unset it")
-        site.say(f"using your simulator, {theirs}, with your own Python and ttnn")
-        return Launch(site.python)
+    if ttsim.is_chosen(site.settings, site.environ):
+        return ttsim.prepare(site)
     python = own_python(RECIPE, site)
     home = _metal_home(fresh_root(site))
     return Launch(
@@ -38,11 +35,8 @@ def prepare(site: Site) -> Launch:
     )
 
 
-def readiness() -> list[Readiness]:
-    if theirs := os.environ.get("TT_METAL_SIMULATOR"):
-        found = Path(theirs).exists()
-        return [Readiness("sim", found, f"your simulator, {theirs}", "" if found else "correct TT_METAL_SIMULATOR")]
-    return install.readiness(RECIPE)
+def readiness(settings: Settings = Settings()) -> list[Readiness]:
+    return ttsim.readiness(settings) if ttsim.is_chosen(settings, os.environ) else install.readiness(RECIPE)
 
 
 def _metal_home(home: Path) -> Path:
