@@ -74,7 +74,9 @@ def prepare(site: Site) -> Launch:
     if site.python:
         del required["PYTHONNOUSERSITE"], required["PYTHONHOME"]  # its ttnn may be found through either
     python = site.python or str(RECIPE.interpreter)
-    return Launch(python, required, variant=chip.variant, versions={"sfpi": compiler.version})
+    # With the watcher in the dispatch kernels, closing the device takes 20 s, which a short --stall calls a hang.
+    defaults = {"TT_METAL_WATCHER_DISABLE_DISPATCH": "1"}
+    return Launch(python, required, defaults, variant=chip.variant, versions={"sfpi": compiler.version})
 
 
 def readiness(settings: Settings) -> list[Readiness]:
