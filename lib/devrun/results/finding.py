@@ -12,6 +12,7 @@ class Kind(str, Enum):
     ASSERT = "assert"
     NOC = "noc"
     STACK_OVERFLOW = "stack_overflow"
+    SIMULATOR = "simulator"
     DISPATCH_TIMEOUT = "dispatch_timeout"
     L1_OVERFLOW = "l1_overflow"
     DRAM_OVERFLOW = "dram_overflow"

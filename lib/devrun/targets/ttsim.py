@@ -134,7 +134,9 @@ def _check_the_rest(settings: Settings) -> None:
 
 def _sources_of(python: str, environ: Mapping[str, str]) -> Path:
     """Where the kernels' sources are: inside a wheel's package, or at the top of a checkout."""
-    package = Path(_last_line([python, "-c", _ASK_FOR_TTNN], environ, f"{python} cannot run the simulator")).parent
+    package = (
+        Path(_last_line([python, "-c", _ASK_FOR_TTNN], environ, f"{python} cannot run the simulator")).resolve().parent
+    )
     for sources in (package, package.parent.parent):
         if (sources / sfpi.RELEASE_FILE).is_file():
             return sources

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from devrun.results.finding import Finding, Kind
-from devrun.triage import faults, host, memory, text
+from devrun.triage import faults, host, memory, text, ttsim
 from devrun.triage.rules import Message, Rule, says
 
-KNOWN = (*faults.RULES, *memory.RULES, *host.RULES)
+KNOWN = (*faults.RULES, *memory.RULES, *host.RULES, *ttsim.RULES)
 
 _OPENING = (
     r"@ \S{0,300}(?:/umd/|tt_cluster\.cpp|device_pool\.cpp|firmware_initializer|topology_mapper|control_plane\.cpp)"

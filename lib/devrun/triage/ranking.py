@@ -31,6 +31,7 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
 _CAUSAL_ORDER = {
     Kind.ASSERT: 0,
     Kind.NOC: 0,
+    Kind.SIMULATOR: 0,
     Kind.STACK_OVERFLOW: 1,
     Kind.HANG: 2,
     Kind.DISPATCH_TIMEOUT: 3,
