@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from devrun.errors import UserError, did_you_mean, nearest, why_unreadable
+from devrun.wire.machine import has_tenstorrent_device
 
 TARGETS = ("card", "sim", "dry", "emu")
 BOARDS = ("n150", "n300", "t3k", "p150")
@@ -130,7 +131,8 @@ _OPTIONS = {
     "log_dir": _Option(_path, "DIR", "where run folders go (default: logs)"),
 }
 RUN_OPTIONS = tuple(_OPTIONS)
-TARGET_OPTIONS = ("simulator", "sfpi", "board")
+_TARGETS_THAT_USE = {"simulator": ("sim",), "sfpi": ("dry", "sim"), "board": ("dry", "emu")}
+TARGET_OPTIONS = tuple(_TARGETS_THAT_USE)
 CARD_OPTIONS = (
     "device",
     "cabled",
@@ -187,6 +189,26 @@ def resolve(args: argparse.Namespace) -> Settings:
         except ValueError as error:
             raise UserError(f"{source}: {error}") from None
     return Settings(**values)
+
+
+def resolve_for_one_target(args: argparse.Namespace) -> Settings:
+    """As `resolve`, and --simulator without --target means sim."""
+    chosen = resolve(args)
+    if getattr(args, "simulator", None) and (args.target is None or chosen.target == "auto"):
+        chosen = chosen._replace(target="sim")
+    refuse_unused_flags(args, "card" if chosen.target == "auto" and has_tenstorrent_device() else chosen.target)
+    return chosen
+
+
+def is_used_on(target: str, name: str) -> bool:
+    return target == "auto" or target in _TARGETS_THAT_USE.get(name, TARGETS)
+
+
+def refuse_unused_flags(args: argparse.Namespace, target: str) -> None:
+    """Whoever types --board means no card. A variable or pyproject.toml serves many runs, and may go unused."""
+    for name, users in _TARGETS_THAT_USE.items():
+        if getattr(args, name, None) and not is_used_on(target, name):
+            raise UserError(f"{flag(name)} has no effect on {target}; give --target {' or '.join(users)}")
 
 
 def _refuse_mistyped_variables() -> None:

@@ -29,3 +29,42 @@ def test_a_command_that_turns_the_watcher_on_runs_unchanged(tmp_path):
     script = "import time, ttnn; device = ttnn.open_device(device_id=0); time.sleep(0.5); ttnn.close_device(device)"
     result = support.devrun("--target", "dry", "--", "env", "TT_METAL_WATCHER=2", "python", "-c", script, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("board", "described"),
+    [("n300", "N300 2 WORMHOLE_B0 8-7"), ("t3k", "T3K 8 WORMHOLE_B0 8-7"), ("p150", "P150 1 BLACKHOLE 11-10")],
+)
+def test_each_board_is_what_ttnn_takes_it_for_and_its_chips_are_linked(tmp_path, board, described):
+    script = """if True:
+        import os, torch, ttnn
+        chips = ttnn.get_num_devices()
+        if chips > 1:
+            ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
+        workers = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)
+        mesh = ttnn.open_mesh_device(ttnn.MeshShape(1, chips), dispatch_core_config=workers)
+        x = ttnn.from_torch(torch.ones(1, 1, 32, 32).bfloat16(), layout=ttnn.TILE_LAYOUT, device=mesh)
+        assert chips == 1 or ttnn.all_gather(x, dim=3).shape[3] == 32 * chips
+        kind, grid = ttnn.cluster.get_cluster_type(), mesh.compute_with_storage_grid_size()
+        print(os.environ["DEVRUN_CARD_TYPE"], kind.name, chips, mesh.arch().name, grid)
+        ttnn.close_mesh_device(mesh)
+    """
+    result = support.devrun("--target", "dry", "--board", board, "--", "python", "-c", script, cwd=tmp_path)
+    assert f"{board} {described}" in result.stdout.splitlines(), result.stderr
+
+
+def test_a_real_compiler_is_run_and_gets_nothing_from_the_stand_ins_cache(tmp_path):
+    """This one claims the very version that the stand-in does, and rejects every kernel."""
+    compiler = tmp_path / "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
+    compiler.parent.mkdir(parents=True)
+    compiler.write_text(
+        '#!/bin/sh\n[ "$1" = --version ] && exec echo "riscv-tt-elf-g++ (tenstorrent/sfpi:7.89.0[1050]) 15.1.0"\n'
+        'echo "kernel.cpp:3:5: error: expected a semicolon"; exit 1\n'
+    )
+    compiler.chmod(0o755)
+    system = {"DEVRUN_SYSROOT": tmp_path, "DEVRUN_SFPI": ""}
+    assert run_script("dry", tmp_path, "ttnn.add(tile(), tile())", "--sfpi", "none", env=system).returncode == 0
+    assert support.last_record(tmp_path).get("variant") is None
+    run_script("dry", tmp_path, "ttnn.add(tile(), tile())", env=system)
+    record = support.last_record(tmp_path)
+    assert (record["verdict"], record["variant"], record["findings"][0]["kind"]) == ("fail", "compiled", "compile")
