@@ -50,6 +50,11 @@ class Settings(NamedTuple):
     hold: float = 0
     log_dir: Path = Path("logs")
 
+    def on(self, target: str) -> Settings:
+        """With this target, and without the settings that are for others."""
+        unused: dict[str, Any] = {name: None for name, users in _TARGETS_THAT_USE.items() if target not in users}
+        return self._replace(target=target, **unused)
+
 
 def duration(text: str) -> float:
     """Seconds, from `90`, `1.5s`, `15m` or `1h30m`."""
@@ -145,7 +150,7 @@ CARD_OPTIONS = (
 )
 
 
-REPRODUCED = ("timeout", "stall", "python", "device", "repeat")
+REPRODUCED = ("timeout", "stall", "python", *TARGET_OPTIONS, "device", "repeat")
 """What a reproduce line carries, beside the target and the watcher."""
 
 
@@ -196,18 +201,16 @@ def resolve_for_one_target(args: argparse.Namespace) -> Settings:
     chosen = resolve(args)
     if getattr(args, "simulator", None) and (args.target is None or chosen.target == "auto"):
         chosen = chosen._replace(target="sim")
-    refuse_unused_flags(args, "card" if chosen.target == "auto" and has_tenstorrent_device() else chosen.target)
+    refuse_unused_flags(args, chosen.target)
     return chosen
-
-
-def is_used_on(target: str, name: str) -> bool:
-    return target == "auto" or target in _TARGETS_THAT_USE.get(name, TARGETS)
 
 
 def refuse_unused_flags(args: argparse.Namespace, target: str) -> None:
     """Whoever types --board means no card. A variable or pyproject.toml serves many runs, and may go unused."""
+    if target == "auto" and has_tenstorrent_device():
+        target = "sim" if getattr(args, "simulator", None) else "card"
     for name, users in _TARGETS_THAT_USE.items():
-        if getattr(args, name, None) and not is_used_on(target, name):
+        if getattr(args, name, None) and target not in ("auto", *users):
             raise UserError(f"{flag(name)} has no effect on {target}; give --target {' or '.join(users)}")
 
 

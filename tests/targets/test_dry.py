@@ -64,7 +64,11 @@ def test_a_real_compiler_is_run_and_gets_nothing_from_the_stand_ins_cache(tmp_pa
     compiler.chmod(0o755)
     system = {"DEVRUN_SYSROOT": tmp_path, "DEVRUN_SFPI": ""}
     assert run_script("dry", tmp_path, "ttnn.add(tile(), tile())", "--sfpi", "none", env=system).returncode == 0
-    assert support.last_record(tmp_path).get("variant") is None
+    assert support.last_record(tmp_path).get("target_variant") is None
     run_script("dry", tmp_path, "ttnn.add(tile(), tile())", env=system)
     record = support.last_record(tmp_path)
-    assert (record["verdict"], record["variant"], record["findings"][0]["kind"]) == ("fail", "compiled", "compile")
+    assert (record["verdict"], record["target_variant"], record["findings"][0]["kind"]) == (
+        "fail",
+        "compiled",
+        "compile",
+    )

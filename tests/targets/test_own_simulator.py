@@ -16,6 +16,8 @@ import pytest
 import support
 from devrun.errors import Unavailable
 from devrun.targets import sfpi, ttsim
+from support.cards import Host
+from support.nights import Site, command
 from support.real_ttnn import card_users_shell
 
 WORMHOLE, BLACKHOLE, UNKNOWN = 0x401E1E52, 0xB1401E52, 0xFEED1E52
@@ -212,3 +214,80 @@ def test_a_checkout_brings_its_own_sources_and_compiler(laptop, libraries):
     own = install_compiler(checkout / "runtime/sfpi", "9.1.0")
     assert laptop.seen_by_the_command(libraries[WORMHOLE])["compiler"] == str(own)
     assert laptop.requests == []
+
+
+def test_the_flag_alone_means_sim_and_the_run_can_be_repeated(laptop, libraries):
+    (laptop.folder / "pyproject.toml").write_text('[tool.devrun]\ntarget = "card"\nboard = "t3k"\nsfpi = "mine"\n')
+    compiler = install_compiler(laptop.folder / "mine", "8.0.0")
+    result = laptop.devrun("--simulator", libraries[BLACKHOLE], "--", "sh", "-c", "echo $DEVRUN_VARIANT; false")
+    record = support.last_record(laptop.folder)
+    assert (record["target"], record["target_variant"], result.stdout) == (
+        "sim",
+        "ttsim-blackhole",
+        "ttsim-blackhole\n",
+    )
+    assert record["versions"]["sfpi"] == "8.0.0"
+    assert f"--simulator '{libraries[BLACKHOLE]}' --sfpi {compiler} -- " in record["reproduce"]
+    assert "this ttnn names 9.1.0" in result.stderr
+
+
+@pytest.mark.parametrize(("pci_id", "variant"), [(WORMHOLE, "ttsim-wormhole"), (UNKNOWN, "own")])
+def test_a_simulator_that_the_user_set_up_has_its_own_history_too(laptop, libraries, pci_id, variant):
+    laptop.devrun("--target", "sim", "--", "true", env={"TT_METAL_SIMULATOR": libraries[pci_id]})
+    assert (support.last_record(laptop.folder)["target_variant"], laptop.requests) == (variant, [])
+
+
+def test_a_stop_of_the_simulator_names_the_case_and_the_operation(laptop, libraries):
+    script = """if True:
+        import os
+        from devrun.wire import events
+        events.send(events.ProbeStarted("p", 0, {}))
+        events.send(events.CaseStarted("wide", {}))
+        with events.device_wait("ttnn.tilize"):
+            print("[10089] ERROR: UndefinedBehavior: tensix_unpacr: unpack_to_dst=0")
+            os._exit(1)
+    """
+    laptop.devrun("--simulator", libraries[WORMHOLE], "--", "python", "-c", script)
+    record, (row,) = support.last_record(laptop.folder), support.last_rows(laptop.folder)
+    (finding,) = record["findings"]
+    assert (record["verdict"], record["case"], finding["kind"]) == ("fail", "wide", "simulator")
+    assert (row["case"], row["status"], row["target_variant"]) == ("wide", "error", "ttsim-wormhole")
+    assert all("tensix_unpacr" in words and "ttnn.tilize" in words for words in (finding["explanation"], row["error"]))
+
+
+def test_doctor_says_what_would_be_downloaded_and_downloads_nothing(laptop, libraries):
+    def doctor():
+        options = ["--json", "--python", laptop.python, "--simulator", libraries[BLACKHOLE]]
+        return json.loads(support.devrun("doctor", *options, cwd=laptop.folder).stdout)
+
+    report = doctor()
+    simulator, compiler = report["checks"][:2]
+    assert (report["ready"], simulator["ok"], compiler["ok"], laptop.requests) == (False, True, False, [])
+    assert "Blackhole" in simulator["detail"]
+    assert "sfpi_9.1.0" in compiler["cure"]
+    install_compiler(laptop.system, "9.1.0")
+    assert doctor()["ready"]
+
+
+@pytest.mark.slow
+def test_nights_on_two_chips_share_a_history_folder_and_no_baseline(laptop, libraries):
+    site = Site(laptop.folder).write(command("c", "cat out"))
+
+    def night(pci_id, error, status):
+        write(laptop.folder / "out", json.dumps({"case": "a", "max_err_kernel": error}))
+        site.run("--python", laptop.python, "--simulator", libraries[pci_id], status=status)
+
+    night(WORMHOLE, 0.001, status=0)
+    night(BLACKHOLE, 0.5, status=0)
+    night(WORMHOLE, 0.5, status=1)
+    assert site.night.origin.target_variant == "ttsim-wormhole"
+
+
+@pytest.mark.slow
+def test_bringup_climbs_through_the_simulator_before_it_touches_a_card(laptop, libraries):
+    host = Host(laptop.folder)
+    write(laptop.folder / "probe.py", "import os; raise SystemExit(os.environ['DEVRUN_VARIANT'])")
+    result = host.devrun("bringup", "--json", "--python", laptop.python, "--simulator", libraries[WORMHOLE], "probe.py")
+    steps = [(step["target"], step["verdict"]) for step in json.loads(result.stdout)["steps"]]
+    assert steps[:2] == [("sim", "fail"), ("card", "not_run")]
+    assert "ttsim-wormhole" in result.stderr

@@ -65,7 +65,7 @@ def test_undefined_behaviour_in_a_probe_names_the_case_and_the_operation(tmp_pat
     record, (row,) = support.last_record(tmp_path), support.last_rows(tmp_path)
     assert (record["verdict"], record["case"], record["findings"][0]["kind"]) == ("fail", "reads_askew", "simulator")
     assert "ttnn.generic_op" in record["findings"][0]["explanation"]
-    assert (row["status"], row["variant"]) == ("error", record["variant"])
+    assert (row["status"], row["target_variant"]) == ("error", record["target_variant"])
     assert "UndefinedBehavior" in row["error"]
 
 
@@ -90,4 +90,4 @@ def test_dry_with_a_real_compiler_refuses_an_edit_that_the_stand_in_has_passed(t
     assert run_script("dry", tmp_path, script, "--sfpi", "none").returncode == 0
     assert run_script("dry", tmp_path, script).returncode == 1
     record = support.last_record(tmp_path)
-    assert (record["variant"], record["findings"][0]["kind"]) == ("compiled", "compile")
+    assert (record["target_variant"], record["findings"][0]["kind"]) == ("compiled", "compile")

@@ -74,7 +74,8 @@ def climb(probe: Path, arguments: Sequence[str], settings: Settings, baseline: P
         raise UserError(f"--baseline: {baseline} does not exist")
     target = targets.resolve(settings.target)
     without_card = settings.target == "auto" and target != "card"
-    rungs = [rung for name in (("emu", "dry", "sim") if without_card else (target,)) for rung in _RUNGS[name]]
+    first = ["sim"] if settings.target == "auto" and settings.simulator else []
+    rungs = [rung for name in (("emu", "dry", "sim") if without_card else (*first, target)) for rung in _RUNGS[name]]
     result = Climb([])
     for number, rung in enumerate(rungs, 1):
         if result.exit_code or any(

@@ -1,6 +1,7 @@
 """Take a probe up the ladder, and stop at the first bad step.
 
 On a card: small with the watcher, full size, timing, gate. Without one: emu, dry, sim, gate.
+With --simulator, sim runs on that, and comes before the card too.
 """
 
 import argparse
@@ -26,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
     from devrun.bringup.show import render
     from devrun.supervise.relay import stdout_on_stderr
 
+    chosen = settings.resolve(args)
+    settings.refuse_unused_flags(args, chosen.target)
     with stdout_on_stderr() if args.json else contextlib.nullcontext():
-        result = climb(args.probe, args.passed_on, settings.resolve(args), args.baseline)
+        result = climb(args.probe, args.passed_on, chosen, args.baseline)
     print(json.dumps(result.to_json()) if args.json else terminal.fitted(render(result)))
     return result.exit_code

@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
         for action in parser._actions:
             if action.dest == "target":
                 action.choices = settings.TARGETS
+            elif action.dest == "board":
+                action.choices = settings.BOARDS
             elif action.metavar in paths:
                 action.complete = paths[str(action.metavar)]  # type: ignore[attr-defined]
     print(shtab.complete(whole, args.shell), _PASSED_ON[args.shell])

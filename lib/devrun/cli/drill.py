@@ -11,7 +11,7 @@ from devrun import settings, terminal
 from devrun.drill.exercises import EXERCISES
 
 _STATUS = {"pass": 0, "fail": 1, "not_exercised": 2}
-_HANDED_ON = ("python", "timeout", "grace", *settings.CARD_OPTIONS)
+_HANDED_ON = ("python", "simulator", "sfpi", "timeout", "grace", *settings.CARD_OPTIONS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +27,8 @@ def run(args: argparse.Namespace) -> int:
     from devrun.wire.rows import dumps
 
     options = [f"{settings.flag(name)}={value}" for name in _HANDED_ON if (value := getattr(args, name)) is not None]
-    drill = course.run_drill(course.choose(args.kernels), settings.resolve(args), options, agreed=args.yes)
+    drill = course.run_drill(
+        course.choose(args.kernels), settings.resolve_for_one_target(args), options, agreed=args.yes
+    )
     print(dumps(show.as_json(drill), indent=1) if args.json else terminal.fitted(show.as_text(drill)))
     return _STATUS[drill.result.value]

@@ -29,4 +29,4 @@ def run(args: argparse.Namespace) -> int:
 
     if not args.passed_on:
         raise UserError("nothing to run; write devrun [OPTIONS] -- COMMAND..., or see devrun --help")
-    return execute_repeatedly(args.passed_on, settings.resolve(args)).exit_code or 0
+    return execute_repeatedly(args.passed_on, settings.resolve_for_one_target(args)).exit_code or 0

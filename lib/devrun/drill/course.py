@@ -18,8 +18,8 @@ from devrun.settings import Settings
 from devrun.targets.card import devices
 
 DEFAULT_STALL_S = 5
-_NO_KERNELS = {"emu": "emu runs no kernels", "dry": "dry neither compiles nor runs kernels"}
-_CARD_ONLY = ("card locks", "the reset and the health check after it", "the dispatch timeout", "tt-triage")
+_NO_KERNELS = {"emu": "emu runs no kernels", "dry": "dry runs no kernels"}
+_CARD_ONLY = ("card locks", "the reset and the health check after it", "tt-triage")
 
 
 def choose(names: Sequence[str]) -> list[Exercise]:
@@ -45,7 +45,8 @@ def run_drill(exercises: Sequence[Exercise], settings: Settings, options: Sequen
     log_dir = settings.log_dir / "drills" / new_run_path(settings.log_dir).name
     runner = Runner(log_dir, [*options, f"--target={target}"])
     kernels = _exercise_all(exercises, runner, settings.stall or DEFAULT_STALL_S, targets.default_stall_s(target))
-    return Drill(target, kernels, () if target == "card" else _CARD_ONLY)
+    unseen = () if any(kernel.dispatch_timed_out for kernel in kernels) else ("the dispatch timeout",)
+    return Drill(target, kernels, () if target == "card" else (*_CARD_ONLY, *unseen))
 
 
 def _exercise_all(

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from devrun.drill.exercises import Exercise
+from devrun.results.finding import Kind
 from devrun.results.record import CardState, Run, Verdict
 
 LAUNCHER = "launch.py"
@@ -44,6 +45,7 @@ class Judged(NamedTuple):
     folder: str | None = None
     why_not: str | None = None
     """Why it was not exercised."""
+    dispatch_timed_out: bool = False
 
     @property
     def result(self) -> Result:
@@ -85,4 +87,5 @@ def judge(exercise: Exercise, wreck: DrillRun, after: DrillRun) -> Judged:
         states = sorted({card.state.value for card in record.cards})
         checks.append(Expectation("card_after_reset", [CardState.HEALTHY.value], states))
     checks.append(Expectation("next_run", Verdict.PASS.value, after.record.verdict.value))
-    return Judged(exercise, checks, wreck.folder)
+    timed_out = any(each.kind is Kind.DISPATCH_TIMEOUT for each in record.findings)
+    return Judged(exercise, checks, wreck.folder, dispatch_timed_out=timed_out)

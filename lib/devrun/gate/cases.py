@@ -11,7 +11,7 @@ from devrun.results.accepted import Acceptance
 from devrun.results.origin import Origin
 from devrun.wire.rows import STATUS_KEYS, Row
 
-IDENTIFYING_KEYS = ("probe", "case", "target", "board", "watcher", "seed", *STATUS_KEYS)
+IDENTIFYING_KEYS = ("probe", "case", "target", "target_variant", "board", "watcher", "seed", *STATUS_KEYS)
 
 
 class Conditions(NamedTuple):
@@ -20,9 +20,16 @@ class Conditions(NamedTuple):
     target: str
     board: str | None
     watcher: bool
+    target_variant: str | None = None
 
     def __str__(self) -> str:
-        return self.target + (f" {self.board}" if self.board else "") + (" with the watcher" if self.watcher else "")
+        variant = self.target_variant and f"({self.target_variant})"
+        return " ".join(filter(None, (self.target, variant, self.board, "with the watcher" * self.watcher)))
+
+    @property
+    def has_default_board(self) -> bool:
+        """There a row with no board is an n150's. On a card it is of an unknown type."""
+        return self.target in ("emu", "dry")
 
     @property
     def keeps_time(self) -> bool:
@@ -36,7 +43,8 @@ class Case(NamedTuple):
 
     @classmethod
     def of_acceptance(cls, entry: Acceptance) -> Case:
-        return cls(entry.probe, entry.case, Conditions(entry.target, entry.board, entry.watcher))
+        conditions = Conditions(entry.target, entry.board, entry.watcher, entry.target_variant)
+        return cls(entry.probe, entry.case, conditions)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -52,7 +60,9 @@ def conditions_of(row: Row, origin: Origin) -> Conditions:
     """Rows that name no target are taken to come from a card, as those of a script that predates devrun do."""
     target, board = row.get("target") or origin.target or "card", row.get("board") or origin.board
     watcher = origin.watcher if row.get("watcher") is None else bool(row["watcher"])
-    return Conditions(_spelled(target).lower(), _spelled(board).lower() if board else None, watcher)
+    variant = text_or_none(row.get("target_variant") or origin.target_variant)
+    found = Conditions(_spelled(target).lower(), _spelled(board).lower() if board else None, watcher, variant)
+    return found._replace(board=None) if found.has_default_board and found.board == "n150" else found
 
 
 def case_of(row: Row, origin: Origin, rules: Rules) -> Case:

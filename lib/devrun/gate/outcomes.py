@@ -80,7 +80,7 @@ def cases_not_run(tonight: RowSet, matrix: NightMatrix, scope: Scope | None) -> 
 
 
 def _on_any_board(case: Case) -> tuple[object, ...]:
-    return case.probe, case.name, case.conditions.target, case.conditions.watcher
+    return case.probe, case.name, case.conditions._replace(board=None)
 
 
 def case_findings(matrix: NightMatrix, case: int) -> list[GateFinding]:

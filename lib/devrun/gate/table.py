@@ -99,7 +99,7 @@ class Table:
         if case.conditions not in self._conditions:
             # History that does not say its card type serves for any one type.
             alike = [each for each in self._conditions if each._replace(board=None) == case.conditions]
-            if len(alike) != 1:
+            if len(alike) != 1 or alike[0].has_default_board:
                 self.other_conditions.add(case.conditions)
                 return NOWHERE
             case = case._replace(conditions=alike[0])

@@ -130,7 +130,7 @@ def record_of(judgement: Judgement) -> GateRecord:
 
 
 def _kind(night: Origin) -> tuple[object, ...]:
-    return night.target, night.board, night.watcher
+    return night.target, night.target_variant, night.board, night.watcher
 
 
 def _scope(counted: CountedCases, state: NightState) -> Callable[[str | None, str], bool]:

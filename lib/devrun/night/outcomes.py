@@ -107,6 +107,9 @@ def under_entry(entry: str, case: str, row: Row, run: Run) -> Row:
     row.setdefault("watcher", run.watcher)
     for card in run.cards[:1]:
         row["board"] = row.get("board") or card.board
+    for key, value in (("board", run.target_board), ("target_variant", run.target_variant)):
+        if value:
+            row[key] = row.get(key) or value
     return row
 
 

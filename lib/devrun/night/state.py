@@ -55,6 +55,7 @@ class NightState:
         self._troubles: list[Problem] = []
         self._cards: dict[str, CardRecord] = {}
         self._versions: dict[str, str] = {}
+        self._variant: str | None = None
         self._fruitless: Counter[tuple[Purpose, CaseKey]] = Counter()
         self._stopped: list[tuple[Purpose, CaseKey]] = []
 
@@ -93,7 +94,8 @@ class NightState:
         opening = self.opened.record
         elsewhere = self.planned.elsewhere if self.planned else {}
         versions = opening.versions | self._versions
-        return replace(opening, cards=list(self._cards.values()), versions=versions, elsewhere=elsewhere)
+        cards = list(self._cards.values())
+        return replace(opening, cards=cards, versions=versions, elsewhere=elsewhere, target_variant=self._variant)
 
     @property
     def origin(self) -> Origin:
@@ -131,6 +133,7 @@ class NightState:
         job = open_job.started
         self._cards |= {card.address: card for card in run.cards}
         self._versions |= run.versions
+        self._variant = run.target_variant or self._variant
         if run.verdict is Verdict.UNAVAILABLE:
             return
         if job.purpose is Purpose.LIST:

@@ -62,6 +62,7 @@ class WatchedCommand:
             events.SOCKET_VARIABLE: str(address),
             events.ARTIFACTS_VARIABLE: str(context.folder.path / "artifacts"),
             events.BOARD_VARIABLE: self._run.board or "",
+            events.VARIANT_VARIABLE: self._run.target_variant or "",
             SUPERVISOR_VARIABLE: str(os.getpid()),
             environment.LOGS_VARIABLE: str(logs_root),
         }
@@ -147,13 +148,12 @@ class WatchedCommand:
         monitor.close(self._child.returncode)
         if self._child.interruption:
             self._note(self._child.interruption)
-        cause = self._cause()
+        cause, seen = explain.with_simulator_stop(self._cause(), monitor.findings(), monitor.open_waits)
         died = cause.verdict not in (Verdict.PASS, Verdict.FAIL)
         self._progress.close(Status(cause.verdict.value) if died else Status.ERROR, cause.reason)
         if cause.verdict is Verdict.PASS and (failure := self._progress.failure):
             cause = Cause(Verdict.FAIL, f"{failure}, although the command exited with status 0")
             run.verdict_before_gate = Verdict.PASS if self._progress.only_rows_failed else None
-        seen = monitor.findings()
         has_words = any(finding.reset or finding.kind in FAULTS for finding in seen)
         hints = any(finding.reset for finding in seen) or bool(monitor.logs.stuck(0))
         ending = Ending(

@@ -43,7 +43,7 @@ class DoctorReport(NamedTuple):
 
 def examine(settings: Settings) -> DoctorReport:
     target = targets.resolve(settings.target)
-    needed = [*targets.load(target).readiness(), _writable("log folder", settings.log_dir, "--log-dir")]
+    needed = [*targets.load(target).readiness(settings), _writable("log folder", settings.log_dir, "--log-dir")]
     with Loop() as loop:
         optional = [_stacks(loop)]
         if target == "card" and devices.discover():
@@ -52,7 +52,7 @@ def examine(settings: Settings) -> DoctorReport:
             packages = versions.packages(loop, python, environ, "ttnn", "torch", "numpy")
             needed += [_driver(), _ttnn(python, packages), *_recovery(loop, settings, environ), *_state(settings)]
             optional.append(tt_triage.readiness(loop, python, environ, packages["ttnn"].folder if packages else None))
-    optional += [check for name in TARGETS if name != target for check in targets.load(name).readiness()]
+    optional += [check for name in TARGETS if name != target for check in targets.load(name).readiness(settings)]
     return DoctorReport(target, needed, optional)
 
 

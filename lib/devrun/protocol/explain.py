@@ -26,6 +26,17 @@ def cause_from_exit(child: Child, program: str) -> Cause:
     return Cause(Verdict.FAIL if returncode else Verdict.PASS, f"the command exited with status {returncode}")
 
 
+def with_simulator_stop(cause: Cause, seen: list[Finding], open_waits: list[str]) -> tuple[Cause, list[Finding]]:
+    """ttsim ends its process with a bare status of 1. The wait that was never closed tells the operation."""
+    stop = next((finding for finding in seen if finding.kind is Kind.SIMULATOR), None)
+    if stop is None or cause.verdict is not Verdict.FAIL:
+        return cause, seen
+    during = f" It happened in a wait for the device ({open_waits[0]})." if len(open_waits) == 1 else ""
+    placed = replace(stop, explanation=stop.explanation + during)
+    reason = f"{cause.reason}: {placed.explanation[0].lower()}{placed.explanation[1:].rstrip('.')}"
+    return Cause(cause.verdict, reason), [placed if finding is stop else finding for finding in seen]
+
+
 def ranked(cause: Cause, seen: list[Finding], triage_output: str, secrets: Secrets) -> list[Finding]:
     """A hang always has a finding, even if nothing could say where. An error that a pass caught is its own business."""
     if cause.verdict is Verdict.PASS or not (seen or cause.verdict is Verdict.HANG):

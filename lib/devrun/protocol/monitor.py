@@ -131,6 +131,10 @@ class Monitor:
         printed = (finding for scanner in self._scanners_in_use() for finding in scanner.findings())
         return [*self._proof, *printed, *self.logs.overflows]
 
+    @property
+    def open_waits(self) -> list[str]:
+        return [wait.what for wait in self._waits.values()]
+
     @cached_property
     def _scanners(self) -> tuple[ConsoleScanner, ConsoleScanner]:
         # Loaded at the first output, which a quick and quiet command never pays for.

@@ -94,6 +94,7 @@ class Progress:
         self._add_printed(self._reader.finish())
         if self._params is not None:
             row = {"probe": run.probe, "case": run.case, **self._params, "target": run.target, "status": status.value}
+            row |= {"target_variant": run.target_variant} if run.target_variant else {}
             self._add(
                 [row | {"checks": {}, "seed": run.seed, "watcher": run.watcher, "board": run.board, "error": reason}]
             )

@@ -78,7 +78,7 @@ def _execute(
         console = Console(loop)
         folder = RunFolder(path or new_run_path(settings.log_dir), console.say, Secrets(os.environ, command))
         run = provenance.opening_record(folder.path.name, command, targets.resolve(settings.target), folder.secrets)
-        run.options = folder.secrets.hide_in(changed_options(settings))
+        run.options = folder.secrets.hide_in(changed_options(settings.on(run.target)))
         folder.save(run)
         if path is None:
             folder.make_latest()

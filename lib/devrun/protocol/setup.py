@@ -35,9 +35,12 @@ def prepare(argv: Sequence[str], context: RunContext, held: contextlib.ExitStack
     run.commit = provenance.commit(context.loop)
     workspace = held.enter_context(contextlib.closing(Workspace(run.target)))
     user = environment.users_own()
-    site = Site(workspace.kept, workspace.scratch, user, environment.find_python(context.settings.python), context.say)
+    chosen_python = environment.find_python(context.settings.python)
+    site = Site(workspace.kept, workspace.scratch, user, chosen_python, context.say, context.settings)
     with context.loop.interruptible():
         launch = targets.load(run.target).prepare(site)
+    run.target_board, run.target_variant = launch.board, launch.variant
+    run.versions |= launch.versions
     environ = environment.for_target(user, launch, workspace)
     python = launch.python or environment.interpreter_of(argv, environ)
     lease = Lease()

@@ -34,7 +34,7 @@ _ROOM_FOR_PRIVATE = 40_000
 """Of the 65,536 characters that GitHub takes."""
 _MOST_KERNELS = 8
 _WORSE = (*SLOWDOWNS, ProblemKind.LESS_ACCURATE, ProblemKind.INVALID)
-_PORTABLE = ("--target", "--timeout", "--stall", "--watcher", "--repeat")
+_PORTABLE = ("--target", "--board", "--timeout", "--stall", "--watcher", "--repeat")
 _SETTING = re.compile(r"(?!.*(?:CACHE|PATH|ADDRESS|VISIBLE|COMMAND|HOME|ROOT))(?:TT|ARCH_NAME|MESH_DEVICE)")
 
 
@@ -192,9 +192,11 @@ def _command(item: ReportItem) -> str | None:
     if (own := item.details.invocation) is None:
         return None
     variables = {name: value for name, value in own.variables.items() if _SETTING.match(name)}
+    # Without these the line would lead to another simulator or compiler. Their folders are private.
+    names = {flag: Path(path).name for flag in ("--simulator", "--sfpi") if (path := own.options.get(flag))}
     return Invocation(
         variables,
-        {flag: value for flag, value in own.options.items() if flag in _PORTABLE},
+        {flag: value for flag, value in own.options.items() if flag in _PORTABLE} | names,
         Secrets({}).hide_command(own.command),
     ).line("devrun")
 

@@ -34,6 +34,7 @@ class Acceptance:
     target: str = "card"
     board: str | None = None
     watcher: bool = False
+    target_variant: str | None = None
     commit: str | None = None
     accepted_at: str | None = None
     after_night: str = ""

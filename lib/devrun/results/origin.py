@@ -27,6 +27,7 @@ class Origin:
     versions: dict[str, str] = field(default_factory=dict)
     sorts_as: str | None = None
     """Stands in for `started` where a wrong clock, its own or an earlier night's, would put it out of order."""
+    target_variant: str | None = None
 
     @classmethod
     def of_run(cls, run: Run) -> Origin:
@@ -42,6 +43,7 @@ class Origin:
             reason=run.reason or None,
             versions=run.versions | ({"firmware": firmware} if firmware else {}),
             sorts_as=run.sorts_as,
+            target_variant=run.target_variant,
         )
 
     @property

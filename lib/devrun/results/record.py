@@ -63,6 +63,10 @@ class Run:
     command: list[str] = field(default_factory=list)
     cwd: str = ""
     target: str = ""
+    target_board: str | None = None
+    """What --board made dry or emu stand in for."""
+    target_variant: str | None = None
+    """Set for the user's simulator, and for dry with a real compiler."""
     watcher: bool = False
     started: str | None = None
     """ISO 8601, in UTC."""
@@ -115,7 +119,7 @@ class Run:
 
     @property
     def board(self) -> str | None:
-        return "+".join(sorted({card.board for card in self.cards if card.board})) or None
+        return "+".join(sorted({card.board for card in self.cards if card.board})) or self.target_board
 
     def to_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA} | {
@@ -123,4 +127,14 @@ class Run:
         }
 
 
-_ONLY_IF_SET = ("verdict_before_gate", "notes", "survivors", "probe", "first_failed_case", "elsewhere", "sorts_as")
+_ONLY_IF_SET = (
+    "verdict_before_gate",
+    "notes",
+    "survivors",
+    "probe",
+    "first_failed_case",
+    "elsewhere",
+    "sorts_as",
+    "target_board",
+    "target_variant",
+)

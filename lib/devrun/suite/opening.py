@@ -58,6 +58,7 @@ def begin(request: Request, commit: str | None, rerun_of: str | None) -> OpenNig
     command = ["devrun", *sys.argv[1:]]
     run = provenance.opening_record(folder.name, command, target, Secrets(os.environ, command))
     run.commit, run.watcher = commit, bool(request.settings.watcher)
+    run.target_board = request.settings.board
     # Whichever clock was wrong, tonight comes after the nights that are already there.
     if (newest := max(earlier, key=lambda origin: origin.order, default=None)) and newest.order > Origin.of_run(
         run

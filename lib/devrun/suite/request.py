@@ -44,7 +44,8 @@ class Request(NamedTuple):
             name: [Path(entry.argv[1]).name, *entry.argv[2:]] if entry.has_cases else entry.argv
             for name, entry in self.suite.entries.items()
         }
-        return digest([commands, bool(self.settings.watcher)])
+        chosen = [str(value) for name in settings.TARGET_OPTIONS if (value := getattr(self.settings, name))]
+        return digest([commands, bool(self.settings.watcher), *chosen])
 
 
 def from_arguments(args: argparse.Namespace) -> Request:
@@ -52,10 +53,12 @@ def from_arguments(args: argparse.Namespace) -> Request:
     suite, base = read_suite(args.suite), settings.resolve(args)
     given = {name for name in ("target", "timeout", "stall") if getattr(args, name) or _variable(name)}
     target = base.target if "target" in given else suite.target
+    target = "sim" if args.simulator and not args.target else target
     if target is None or target == "auto":
         choice = ", ".join(settings.TARGETS)
         raise UserError(f"{suite.path}: a suite never picks its target itself; set `target` or --target to {choice}")
-    base = base._replace(target=target, hold=0, timeout_per_case=True)
+    settings.refuse_unused_flags(args, target)
+    base = base.on(target)._replace(hold=0, timeout_per_case=True)
     by_entry = {
         name: base._replace(**{key: limit for key, limit in entry.limits.items() if key not in given})  # type: ignore[arg-type]
         for name, entry in suite.entries.items()

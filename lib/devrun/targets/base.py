@@ -54,7 +54,7 @@ class Target(Protocol):
     def prepare(self, site: Site) -> Launch:
         """Set the target up for one run, or raise Unavailable."""
 
-    def readiness(self) -> list[Readiness]:
+    def readiness(self, settings: Settings) -> list[Readiness]:
         """For `devrun doctor`. Installs and changes nothing."""
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from devrun.settings import Settings
 from devrun.targets.base import Launch, Readiness, Site
 
 
@@ -15,7 +16,7 @@ def prepare(site: Site) -> Launch:
     return Launch(python, import_path=(Path(__file__).parent.parent / "emu" / "site",), board=site.settings.board)
 
 
-def readiness() -> list[Readiness]:
+def readiness(_: Settings) -> list[Readiness]:
     missing = [name for name in ("torch", "numpy") if importlib.util.find_spec(name) is None]
     if missing:
         return [Readiness("emu", False, f"{' and '.join(missing)} cannot be imported", "install devrun again")]

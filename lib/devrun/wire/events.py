@@ -18,7 +18,9 @@ SOCKET_VARIABLE = "DEVRUN_EVENTS"
 ARTIFACTS_VARIABLE = "DEVRUN_ARTIFACTS"
 """A folder, not yet created, inside the run folder, for the tensors and pictures of failing cases."""
 BOARD_VARIABLE = "DEVRUN_CARD_TYPE"
-"""The type of the cards held, so that a probe's rows and the supervisor's name it alike."""
+"""The type of the cards held, or --board, so that a probe's rows and the supervisor's name it alike."""
+VARIANT_VARIABLE = "DEVRUN_VARIANT"
+"""The `target_variant` of rows. Empty for a target as devrun installs it."""
 MAX_EVENT_BYTES = 200_000
 """Just under what Linux lets a datagram hold by default."""
 _HEARD_WITHIN_S = 5

@@ -15,10 +15,11 @@ _REASON_LENGTH = 2000
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: "pytest.Config") -> Iterator[None]:
-    """The watcher prints a fault and aborts. What pytest had captured from native code would die with the process."""
-    if "TT_METAL_WATCHER" in os.environ and early_config.known_args_namespace.capture == "fd":
+    """The watcher and ttsim print a fault and end the process. What pytest had captured of it would be lost."""
+    has_last_words = "TT_METAL_WATCHER" in os.environ or os.environ.get("TT_METAL_SIMULATOR", "").endswith(".so")
+    if has_last_words and early_config.known_args_namespace.capture == "fd":
         early_config.known_args_namespace.capture = "sys"
-    if "TT_METAL_WATCHER" in os.environ and "PYTEST_XDIST_WORKER" in os.environ:
+    if has_last_words and "PYTEST_XDIST_WORKER" in os.environ:
         os.dup2(2, 1)  # a worker's stdout leads to /dev/null
     yield
 

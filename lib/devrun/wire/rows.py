@@ -21,7 +21,8 @@ BOOKKEEPING_KEYS = frozenset(
         "checks",  # {check: {"status": a CheckStatus, "reason": why it failed or was skipped}}
         "seed",  # the seed of the inputs
         "watcher",  # whether the watcher was on
-        "board",  # the card type, such as n150; null without a card
+        "board",  # the card type, such as n150; null without a card or --board
+        "target_variant",  # only on the user's simulator, and on dry with a real compiler
         "samples",  # {ms_* metric: every time taken, in ms per call}
         "error",  # why a case has no result: the exception, or the supervisor's reason
         "artifacts",  # {"error_map" | "tensors": path}, relative to the run folder if there is one

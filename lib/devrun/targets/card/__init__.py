@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from devrun.errors import Unavailable
+from devrun.settings import Settings
 from devrun.targets.base import Launch, Readiness, Site
 from devrun.targets.card import devices
 
@@ -14,7 +15,7 @@ def prepare(site: Site) -> Launch:
     return Launch(site.python)
 
 
-def readiness() -> list[Readiness]:
+def readiness(_: Settings) -> list[Readiness]:
     cards = devices.discover()
     if not cards:
         return [Readiness("card", False, devices.why_no_card(), "install tt-kmd, or use --target sim, dry or emu")]

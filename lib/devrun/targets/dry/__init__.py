@@ -32,7 +32,7 @@ def prepare(site: Site) -> Launch:
     return launch._replace(required=required, variant="compiled", versions={"sfpi": compiler.version})
 
 
-def readiness(settings: Settings = Settings()) -> list[Readiness]:
+def readiness(settings: Settings) -> list[Readiness]:
     (installed,) = install.readiness(RECIPE)
     if not installed.ok:
         return [installed]

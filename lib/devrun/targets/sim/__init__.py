@@ -35,7 +35,7 @@ def prepare(site: Site) -> Launch:
     )
 
 
-def readiness(settings: Settings = Settings()) -> list[Readiness]:
+def readiness(settings: Settings) -> list[Readiness]:
     return ttsim.readiness(settings) if ttsim.is_chosen(settings, os.environ) else install.readiness(RECIPE)
 
 
