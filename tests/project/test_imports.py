@@ -11,7 +11,7 @@ import pytest
 ALLOWED = {
     "wire": {"pytest"},  # by its pytest plugin alone, which nothing but pytest imports
     **dict.fromkeys(
-        ("probe", "ops", "emu"), frozenset({"numpy", "torch", "functorch", "ttnn"})
+        ("probe", "ops", "opcheck", "emu"), frozenset({"numpy", "torch", "functorch", "ttnn"})
     ),  # torch ships functorch
 }
 

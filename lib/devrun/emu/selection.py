@@ -66,3 +66,4 @@ class _Experimental:
 
 
 experimental = _Experimental()
+view.python_fully_qualified_name = "ttnn.experimental.view"

@@ -4,7 +4,7 @@ import difflib
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from devrun.wire.rows import NOT_MODELLED
 
@@ -56,13 +56,24 @@ class Options:
         return super().__new__(cls)
 
 
-def modelled(function: Callable[P, R]) -> Callable[P, R]:
+class Operation(Generic[P, R]):
+    """A ttnn call. As in ttnn all are of one class, so that whoever wraps its `__call__` sees them all."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.python_fully_qualified_name = f"ttnn.{function.__name__}"
+        self._known = inspect.signature(function).parameters
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        _refuse_unknown(kwargs, self.python_fully_qualified_name.removeprefix("ttnn."), self._known)
+        return self.function(*args, **kwargs)
+
+    def __get__(self, tensor: object, owner: object = None) -> Any:
+        """Lets it be an operator of `Tensor`."""
+        return self if tensor is None else functools.partial(self, tensor)
+
+
+def modelled(function: Callable[P, R]) -> Operation[P, R]:
     """Mark a ttnn call. Keywords that it does not list are refused by name."""
-    known = inspect.signature(function).parameters
-
-    @functools.wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        _refuse_unknown(kwargs, function.__name__, known)
-        return function(*args, **kwargs)
-
-    return checked
+    return Operation(function)

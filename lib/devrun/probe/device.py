@@ -11,7 +11,7 @@ from typing import Any
 
 from devrun.probe import tensors
 from devrun.probe.runtime import Runtime
-from devrun.probe.waits import WAITS
+from devrun.probe.waits import WAITS, announcing_operations
 from devrun.wire import events
 
 import ttnn
@@ -44,7 +44,7 @@ class Device:
         try:
             handle.enable_program_cache()
             # Only fast dispatch has a queue; the same targets have traces.
-            with WAITS.on_each_operation(ttnn, queues=not runtime.lacks("trace")):
+            with announcing_operations(queues=not runtime.lacks("trace")):
                 yield cls(handle, runtime)
         finally:
             gc.unfreeze()

@@ -1,0 +1,1 @@
+from support.emulation import device  # noqa: F401
