@@ -94,8 +94,8 @@ def test_the_device_and_the_host_round_within_the_bound_and_the_gap(source, targ
     ("source", "target", "values", "bounds"),
     [
         (ttnn.bfloat16, ttnn.bfloat16, [1.5, 2.0**-130], [0, 2.0**-130]),
-        (ttnn.float32, ttnn.float32, [1 + 2.0**-10, -1 - 3 * 2.0**-11], [0, 2.0**-11]),
-        (ttnn.float32, ttnn.bfloat16, [1 + 2.0**-7, 1 + 3 * 2.0**-9], [0, 3 * 2.0**-9]),
+        (ttnn.float32, ttnn.float32, [1 + 2.0**-10, -1 - 3 * 2.0**-11], [0, 0]),
+        (ttnn.float32, ttnn.bfloat16, [1 + 2.0**-7, 1 + 3 * 2.0**-9], [0, 2.0**-9]),
         (ttnn.float32, ttnn.bfloat8_b, [-127.875, 3.25, 0.125], [0.875, 0.5, 0.125]),
     ],
 )

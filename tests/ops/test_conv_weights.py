@@ -92,6 +92,17 @@ def test_a_trace_prepares_new_weights(device):
     assert np.array_equal(held(result), prepare.layout.weight(new.double().numpy()))
 
 
+def test_release_frees_the_positions(device):
+    def allocated():
+        return ttnn.get_memory_view(device, ttnn.BufferType.DRAM).total_bytes_allocated_per_bank
+
+    prepare = ConvWeights(device, CONV)
+    prepare.weight(ttnn.from_torch(randn(10, 27))), prepare.bias(ttnn.from_torch(randn(10)))
+    assert allocated() > 0
+    prepare.release()
+    assert allocated() == 0
+
+
 @pytest.mark.parametrize(("width", "rows"), [(8, 96), (16, 192), (32, 288)])
 def test_three_channels_are_padded_as_the_inputs_shards_are(device, width, rows):
     prepare = ConvWeights(device, Convolution(3, 8, (3, 3), (8, 8)), sharded("HEIGHT_SHARDED", 1, width))

@@ -47,12 +47,12 @@ def same_bits(one, other):
     return one.shape == other.shape and torch.equal(*(t.contiguous().view(-1).view(torch.uint8) for t in (one, other)))
 
 
-def tiled(device, table, dtype=None):
-    return ttnn.from_torch(table, dtype, layout=ttnn.TILE_LAYOUT, device=device)
+def tiled(device, table):
+    return ttnn.from_torch(table, layout=ttnn.TILE_LAYOUT, device=device)
 
 
-def on_device(device, table, indices, dtype=None):
-    return ttnn.to_torch(IndexTensor(table.shape, indices)(tiled(device, table, dtype)))
+def on_device(device, table, indices):
+    return ttnn.to_torch(IndexTensor(table.shape, indices)(tiled(device, table)))
 
 
 @settings(max_examples=200)
@@ -64,11 +64,12 @@ def test_the_model_equals_torch(problem):
 
 
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(problems(), st.sampled_from(TYPES))
-def test_any_indices_give_torchs_bits_for_every_type(device, problem, types):
+@given(problems(), st.sampled_from(TYPES), st.sampled_from([ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT]))
+def test_any_indices_give_torchs_bits_for_every_type_and_layout(device, problem, types, layout):
     shape, indices = problem
     table = random_bits(shape, types[0])
-    assert same_bits(on_device(device, table, indices, types[1]), by_torch(table, indices))
+    result = IndexTensor(shape, indices)(ttnn.from_torch(table, types[1], layout=layout, device=device))
+    assert same_bits(ttnn.to_torch(result), by_torch(table, indices))
 
 
 def test_two_index_tensors_pick_one_row_for_each_pair(device):
@@ -135,7 +136,6 @@ def test_indices_may_be_ttnn_tensors_of_integers(device):
     ("shape", "options", "reason"),
     [
         ((3, 5), {"layout": ttnn.TILE_LAYOUT}, r"for a table of shape \[3, 4\], not \[3, 5\]"),
-        ((3, 4), {}, "float32 in tile layout only"),
         ((3, 4), {"layout": ttnn.TILE_LAYOUT, "dtype": ttnn.bfloat8_b}, "not bfloat8_b"),
         ((3, 4), {"layout": ttnn.TILE_LAYOUT, "device": None}, "on the device"),
     ],
@@ -158,10 +158,18 @@ def test_what_is_empty_or_too_large_is_refused_at_once(shape, indices):
         IndexTensor(shape, indices)
 
 
-def test_a_row_major_bfloat16_table_is_taken(device):
-    table = torch.arange(15.0).view(3, 5).bfloat16()
-    result = IndexTensor(table.shape, [[2, 0]])(ttnn.from_torch(table, device=device))
-    assert torch.equal(ttnn.to_torch(result), table[[2, 0]])
+def test_one_op_takes_both_layouts_and_an_update_reaches_both(device):
+    table = torch.arange(15.0).view(3, 5)
+    index, held = IndexTensor(table.shape, [[2, 0]]), [tiled(device, table), ttnn.from_torch(table, device=device)]
+    assert all(torch.equal(ttnn.to_torch(index(each)), table[[2, 0]]) for each in held)
+    index.update([[1, 2]])
+    assert all(torch.equal(ttnn.to_torch(index(each)), table[[1, 2]]) for each in held)
+
+
+def test_a_table_with_more_padding_than_it_needs_is_read_rightly(device):
+    table = torch.arange(2 * 3 * 5.0).view(2, 3, 5)
+    padded = ttnn.tilize_with_val_padding(ttnn.from_torch(table, device=device), [2, 64, 96], -1.0)
+    assert torch.equal(ttnn.to_torch(IndexTensor(table.shape, [[1, 0], [2, 1]])(padded)), table[[1, 0], [2, 1]])
 
 
 def test_a_trace_follows_updated_indices_and_keeps_the_old_ones_if_the_new_are_bad(device):

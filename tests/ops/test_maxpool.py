@@ -174,8 +174,8 @@ def test_tensors_that_would_be_rounded_or_are_on_the_host_are_refused(device):
     images = negative(1, 4, 4, 32, dtype=torch.float32)
     with pytest.raises(ValueError, match="RowTileMaxPool is exact in float32"):
         SplitMaxPool(RESNET)(feature_map(device, images))
-    with pytest.raises(ValueError, match="float32 in tile layout only"):
-        RowTileMaxPool(RESNET)(ttnn.from_torch(images, device=device))
+    with pytest.raises(ValueError, match="float32, bfloat16, not int32"):
+        RowTileMaxPool(RESNET)(ttnn.from_torch(images.int(), device=device))
     with pytest.raises(ValueError, match="on the device"):
         SplitMaxPool(RESNET)(feature_map(None, images.bfloat16()))
 
@@ -196,6 +196,14 @@ def test_row_tiles_keep_every_bit_of_float32_with_a_ragged_last_tile(device, til
     image = negative(448, 448, dtype=torch.float32)
     result = ttnn.to_torch(RowTileMaxPool(Window(3, 1), tile_rows=tile_rows)(tiled(device, image)))
     assert torch.equal(result, torch.nn.functional.max_pool2d(image[None], 3, 1)[0])
+
+
+def test_one_pool_takes_either_layout_and_any_number_of_planes(device):
+    pool = RowTileMaxPool(RESNET)
+    for count, layout in itertools.product([1, 3], [ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT]):
+        planes = negative(count, 9, 7, dtype=torch.float32)
+        result = ttnn.to_torch(pool(ttnn.from_torch(planes, layout=layout, device=device)))
+        assert torch.equal(result, torch.nn.functional.max_pool2d(planes, 3, 2, 1))
 
 
 def test_release_frees_all_that_the_pools_put_on_the_device(device):

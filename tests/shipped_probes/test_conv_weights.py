@@ -130,10 +130,8 @@ def test_the_model_cases_have_ttnns_shapes_and_make_no_needless_copy(tmp_path):
     for row in rows:
         assert checks_that("pass", row) >= {"shape", "host_shape", "conv2d_accepts"}
         assert [row[time] for time in TIMES] == [None] * 3
-        flatten, transpose, tilize_both = 1, 1, 2
-        order = (row["kernel"] != [1, 1]) + (row["in"] == 3)
-        extra = 4 * (row["groups"] > 1) + 2 * (row["dtype"] == "bfloat8_b")
-        assert row["device_ops_kernel"] == flatten + transpose + order + tilize_both + extra
+        flatten, gather_both = 1, 2
+        assert row["device_ops_kernel"] == flatten + gather_both
 
 
 @pytest.mark.dry
@@ -148,35 +146,9 @@ def test_on_the_simulator_the_result_is_the_hosts_and_conv2d_is_right_with_it(pr
     assert len(rows) == len(probe["SMALL"])
     for row in rows:
         assert checks_that("pass", row) >= VALUE_CHECKS | CONV2D_CHECKS
-        assert (row["neq_host"] == 0) == (row["dtype"] != "float32")
-
-
-SAME_CONVOLUTION = """
-import torch
-from devrun.ops import Convolution, ConvWeights, open_device
-from devrun.ops.block_matmul import exact_products
-from devrun.ops.conv_weights import whole
-import ttnn
-
-torch.manual_seed(0)
-device = open_device(l1_small_size=32768)
-prepare = ConvWeights(device, Convolution(8, 8, (1, 2), (4, 9)), dtype=ttnn.float32)
-weight, bias = ttnn.from_torch(torch.randn(8, 8, 1, 2)), ttnn.from_torch(torch.randn(8))
-paths = [(prepare.weight(weight), prepare.bias(bias)), (prepare.weight_by_host(weight), prepare.bias_by_host(bias))]
-for ours, theirs in zip(*paths):
-    bits, all_bits = (ttnn.to_torch(whole(x)).view(torch.int32) for x in (ours, theirs))
-    assert torch.equal(bits, all_bits & -0x2000) and not torch.equal(bits, all_bits)
-x = ttnn.from_torch(torch.randn(1, 1, 36, 8).bfloat16(), device=device, memory_config=prepare.sharding)
-options = {"dtype": ttnn.float32, "compute_config": exact_products(), **prepare.keywords()}
-ours, theirs = (ttnn.to_torch(ttnn.conv2d(input_tensor=x, weight_tensor=w, bias_tensor=b, **options)) for w, b in paths)
-assert torch.equal(ours, theirs) and ours.all()
-"""
-
-
-@pytest.mark.sim
-def test_float32_loses_only_bits_that_conv2d_never_reads(tmp_path):
-    result = devrun("--target", "sim", "--", "python", "-c", SAME_CONVOLUTION, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr[-4000:]
+        assert row["neq_host_model"] == 0
+        # This release's host cuts float32 to bfloat16, where the op rounds.
+        assert (row["neq_host"] == 0) == ((row["source"], row["dtype"]) != ("float32", "bfloat16"))
 
 
 ROW_MAJOR_PERMUTE = """

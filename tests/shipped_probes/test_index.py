@@ -52,10 +52,7 @@ def test_the_model_cases_are_exact_and_can_be_traced_on_the_emulation(tmp_path):
 
 @pytest.mark.dry
 def test_38809_indices_take_as_many_device_operations_as_3(tmp_path):
-    counts = {case: row["device_ops_kernel"] for case, row in passing_rows("dry", tmp_path).items()}
-    assert counts["pair-3x4x5-float32"] == counts["bias-732x12-float32"] == 3
-    assert counts["bias-732x12-bfloat16"] == 1
-    assert max(counts.values()) == 4
+    assert [row["device_ops_kernel"] for row in passing_rows("dry", tmp_path).values()] == [1] * 7
 
 
 @pytest.mark.sim

@@ -18,6 +18,15 @@ from devrun.emu.device import (
 )
 from devrun.emu.elementwise import abs, add, maximum, minimum, multiply, neg, relu, subtract, typecast
 from devrun.emu.gather import embedding, grid_sample
+from devrun.emu.generic import (
+    CBDescriptor,
+    CBFormatDescriptor,
+    KernelDescriptor,
+    ProgramDescriptor,
+    ReaderConfigDescriptor,
+    WriterConfigDescriptor,
+    generic_op,
+)
 from devrun.emu.graph import graph
 from devrun.emu.matmul import (
     MathFidelity,

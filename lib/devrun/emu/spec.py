@@ -75,6 +75,7 @@ L1_MEMORY_CONFIG = MemoryConfig(buffer_type=BufferType.L1)
 @dataclass(frozen=True)
 class Tile:
     tile_shape: Sequence[int] = (TILE_SIZE, TILE_SIZE)
+    transpose_of_faces = False
 
     def __post_init__(self) -> None:
         if tuple(self.tile_shape) != (TILE_SIZE, TILE_SIZE):

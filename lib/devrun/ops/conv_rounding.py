@@ -8,15 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from devrun.ops.formats import SMALLEST_NORMAL, Array, half_bfloat16_step, round_to_bfloat16
+from devrun.ops.formats import SMALLEST_NORMAL, Array, half_bfloat16_step
 
 import ttnn
 
-TF32_BITS = 10
-"""Of the mantissa. The matrix unit reads no more of a float32, and in older releases tilize keeps no more."""
-
-_BFLOAT16_BITS, _FLOAT64_BITS = 7, 52
 _BLOCK, _LARGEST_MAGNITUDE = 16, 127
 _HOST_TIE = 2.0**-17
 """The host drops anything below this share of a step before it rounds to bfloat8_b."""
@@ -28,11 +25,11 @@ class Conversion:
     target: ttnn.DataType
 
     def reference(self, matrix: Array) -> Array:
-        """The device's rounding on the host: to nearest, ties away from zero."""
+        """The device's rounding on the host: to nearest, ties to even."""
         if self.target != ttnn.bfloat8_b:
-            return round_to_bfloat16(matrix) if self.target == ttnn.bfloat16 else matrix
+            return torch.tensor(matrix).bfloat16().double().numpy() if self.target == ttnn.bfloat16 else matrix
         steps, step = _in_steps(matrix)
-        rounded = np.minimum(np.floor(steps + 0.5), _LARGEST_MAGNITUDE) * step
+        rounded = np.minimum(np.rint(steps), _LARGEST_MAGNITUDE) * step
         return np.copysign(rounded.reshape(matrix.shape), matrix)
 
     def bound(self, matrix: Array) -> Array:
@@ -42,26 +39,19 @@ class Conversion:
             # Half a step, or more for a value above the largest magnitude.
             steps, step = _in_steps(matrix)
             allowed = (np.maximum(steps - _LARGEST_MAGNITUDE, 0.5) * step).reshape(matrix.shape)
-        elif self.source == ttnn.bfloat16:
-            allowed = np.zeros_like(size)
         else:
-            # Older releases drop the low bits. Newer ones keep or round them, which is no worse.
-            allowed = size - _cut(size, TF32_BITS if self.target == ttnn.float32 else _BFLOAT16_BITS)
+            allowed = np.abs(matrix - self.reference(matrix))
         return np.where(size < SMALLEST_NORMAL, size, np.minimum(allowed, size))
 
     def gap_to_host(self, matrix: Array) -> Array:
-        """How far a right result can lie from ttnn's own, which in bfloat8_b breaks ties towards even."""
+        """How far a right result can lie from ttnn's own, which in bfloat8_b takes a near tie for a tie."""
         if (self.source, self.target) == (ttnn.float32, ttnn.bfloat16):
-            return 2 * half_bfloat16_step(matrix) * (self.bound(matrix) > 0)  # either may have rounded the other way
+            return 2 * half_bfloat16_step(matrix) * (self.bound(matrix) > 0)  # older releases cut the low bits
         if self.target != ttnn.bfloat8_b:
             return self.bound(matrix)
         steps, step = _in_steps(matrix)
         past_even = steps % 2
-        return (((past_even >= 0.5) & (past_even < 0.5 + _HOST_TIE)) * step).reshape(matrix.shape)
-
-
-def _cut(values: Array, bits: int) -> Array:
-    return (values.view(np.int64) & (-1 << (_FLOAT64_BITS - bits))).view(np.float64)
+        return (((past_even > 0.5) & (past_even < 0.5 + _HOST_TIE)) * step).reshape(matrix.shape)
 
 
 def _in_steps(matrix: Array) -> tuple[Array, Array]:

@@ -10,29 +10,29 @@ import numpy as np
 import torch
 
 from devrun.ops.block_matmul import exact_products
-from devrun.ops.conv_rounding import TF32_BITS, Conversion
+from devrun.ops.conv_rounding import Conversion
 from devrun.ops.conv_weights import ConvWeights, whole
 from devrun.ops.formats import Array, round_to_bfloat16, tiles
 from devrun.probe import Baseline, Check, Comparison, Input, Outcome, Trial, compare, read
 
 import ttnn
 
+_TF32_BITS = 10
+"""Of the mantissa."""
 _PRODUCT_ROUNDING = 8 * 2.0**-11
 """The matrix unit rounds each of 8 neighbouring products to 11 bits of the largest."""
 _OPERAND_CUT = 2.0**-9
-"""It leaves out the last bit of a TF32 weight."""
+"""It reads 9 bits of a weight's mantissa."""
 
 
 def conv_trial(prepare: ConvWeights, inputs: Sequence[Input]) -> Trial:
-    """`inputs` are the weight and, if there is one, the bias. Results are judged with all their padding."""
+    """`inputs` are the weight and, if there is one, the bias. Results must equal the model, padding included."""
     judge = _Judge(prepare, Conversion(inputs[0].dtype, prepare.dtype))
     models = prepare.layout.weight, prepare.layout.bias
     return Trial(
         inputs=inputs,
         kernel=judge.kernel,
-        model=_each(*models),
-        bound=_each(*models, then=judge.conversion.bound),
-        host_model=_each(*models, then=judge.conversion.reference),
+        model=_each(*models, then=judge.conversion.reference),
         baselines={
             "host": Baseline(_each(prepare.weight_by_host, prepare.bias_by_host, then=whole), host=True),
             "upload": Baseline(judge.kernel, host=True, must_equal=True),
@@ -44,6 +44,7 @@ def conv_trial(prepare: ConvWeights, inputs: Sequence[Input]) -> Trial:
             "conv2d_values": Check(judge.conv2d_values, needs=["conv2d", "values"]),
         },
         metrics={"neq_host": None},
+        release=prepare.release,
     )
 
 
@@ -119,7 +120,7 @@ class _Judge:
         conv, layout, images = self._prepare.conv, self._prepare.layout, self._images()
         # A partial sum is cut to TF32 after each block of the inner dimension, and before the bias is added.
         blocks = tiles(layout.rows) if conv.is_matmul else layout.shards * conv.kernel[0]
-        share = (blocks + 1) * 2.0**-TF32_BITS + _PRODUCT_ROUNDING + _OPERAND_CUT
+        share = (blocks + 1) * 2.0**-_TF32_BITS + _PRODUCT_ROUNDING + _OPERAND_CUT
         errors = [
             share * np.abs(values) + (1 + share) * self.conversion.bound(matrix).max()
             for values, matrix in zip(outcome.values, self._models(*outcome.values), strict=True)

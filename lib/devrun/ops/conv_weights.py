@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from devrun.ops.conv_layout import WeightLayout
 from devrun.ops.convolution import ROW_ALIGNMENT, Convolution, height_sharding
 from devrun.ops.formats import TILE
+from devrun.ops.gather import NO_GROUP, Gather, Picks
 
 import ttnn
-
-_NONE = (0, 0)
-"""No padding on either side of a dimension."""
 
 
 class ConvWeights:
@@ -45,6 +44,7 @@ class ConvWeights:
         # Releases differ in how many cores share the output channels, so ask this one. A bias is one row of tiles.
         columns = self.bias_by_host(ttnn.from_torch(torch.zeros(1, 1, 1, conv.out_channels))).padded_shape[-1]
         self.layout = WeightLayout(conv, shards, shard_channels, columns)
+        self._weight, self._bias = Gather(_weight_picks(self.layout)), Gather(_bias_picks(self.layout))
 
     def keywords(self) -> dict[str, Any]:
         """All that `ttnn.conv2d` needs besides its three tensors."""
@@ -58,22 +58,20 @@ class ConvWeights:
 
     def weight(self, weight: ttnn.Tensor) -> ttnn.Tensor:
         """From [out, in / groups, height, width], or the same with one row a filter, on the host or the device."""
-        conv, layout = self.conv, self.layout
+        conv = self.conv
         flat = conv.out_channels, math.prod(conv.weight_shape[1:])
-        x = self._rows("weight", weight, conv.weight_shape, flat)
-        if conv.groups > 1:
-            x = _spell_out_groups(x, conv.groups)
-        # After this only whole rows move. One permute of the raw tensor would read it a few bytes at a time.
-        x = ttnn.transpose(x, 2, 3)
-        if conv.taps > 1:
-            x = _order_rows(x, layout)
-        return self._in_tiles(x, layout.rows, conv.in_channels * conv.taps)
+        x = self._on_device("weight", weight, conv.weight_shape, flat)
+        return self._prepared(self._weight, x, conv.in_channels * conv.taps)
 
     def bias(self, bias: ttnn.Tensor) -> ttnn.Tensor:
         """From [out] or [1, 1, 1, out], on the host or the device."""
         count = self.conv.out_channels
-        x = self._rows("bias", bias, (count,), (1, 1, 1, count))
-        return self._in_tiles(x, TILE, 1)
+        return self._prepared(self._bias, self._on_device("bias", bias, (count,), (1, 1, 1, count)), 1)
+
+    def release(self) -> None:
+        """Free the positions on the device. A later call writes them again."""
+        self._weight.release()
+        self._bias.release()
 
     def weight_by_host(self, weight: ttnn.Tensor) -> ttnn.Tensor:
         """The baseline: ttnn's own preparation of a row-major tensor on the host."""
@@ -92,8 +90,8 @@ class ConvWeights:
         given = {"input_memory_config": self.sharding, "input_layout": self.input_layout, "input_dtype": ttnn.bfloat16}
         return given | self.keywords()
 
-    def _rows(self, name: str, x: ttnn.Tensor, *shapes: tuple[int, ...]) -> ttnn.Tensor:
-        """A row-major matrix on the device, with the rows of the last of the shapes that `x` may have."""
+    def _on_device(self, name: str, x: ttnn.Tensor, *shapes: tuple[int, ...]) -> ttnn.Tensor:
+        """As it is if in tiles on the device, else with the rows of the last of the shapes that `x` may have."""
         if not isinstance(x, ttnn.Tensor):
             raise TypeError(f"the {name} must be a ttnn tensor, as ttnn.from_torch makes, not {type(x)}")
         if tuple(x.shape) not in shapes:
@@ -103,26 +101,17 @@ class ConvWeights:
             raise ValueError(f"the {name} must be bfloat16 or float32, not {x.dtype}")
         if not x.is_allocated() or x.is_sharded():
             raise ValueError(f"the {name} must be on the host or interleaved on the device, not sharded or freed")
+        if x.layout == ttnn.TILE_LAYOUT and x.storage_type() == ttnn.StorageType.DEVICE:
+            return x
         width = shapes[-1][-1]
-        # On the host this is a view, and the upload then moves long rows instead of a few bytes at a time.
+        # On the host this is a view. The upload and the gather then read long rows instead of a few bytes at a time.
         x = ttnn.reshape(ttnn.to_layout(x, ttnn.ROW_MAJOR_LAYOUT), (1, 1, math.prod(shapes[-1]) // width, width))
         return ttnn.to_device(x, self.device)
 
-    def _in_tiles(self, x: ttnn.Tensor, rows: int, logical_rows: int) -> ttnn.Tensor:
-        """The matrices of `x` one below the other, each filled up with zeros to `rows` in all."""
-        count, columns = x.shape[1], self.layout.columns
-        if x.dtype == ttnn.bfloat16 and x.shape[3] % 2:
-            # Older releases pad a row 4 bytes at a time, and would leave 2 bytes of whatever L1 held.
-            x = ttnn.pad(x, [_NONE, _NONE, _NONE, (0, 1)], 0.0)
-        # typecast rounds to bfloat8_b once, where tilize would round twice.
-        dtype = x.dtype if self.dtype == ttnn.bfloat8_b else self.dtype
-        padded = ttnn.Shape([1, count, rows // count, columns])
-        x = whole(ttnn.tilize_with_val_padding(x, padded, 0.0, memory_config=ttnn.DRAM_MEMORY_CONFIG, dtype=dtype))
-        if dtype != self.dtype:
-            x = ttnn.typecast(x, self.dtype)
+    def _prepared(self, gather: Gather, x: ttnn.Tensor, logical_rows: int) -> ttnn.Tensor:
+        x = gather(x, self.dtype, ttnn.DRAM_MEMORY_CONFIG)
         # As in ttnn's own result, the shape counts the values, though padding lies between them.
-        shape = ttnn.Shape([1, 1, logical_rows, self.conv.out_channels])
-        return ttnn.reshape(x, shape, ttnn.Shape([1, 1, rows, columns]))
+        return ttnn.reshape(x, ttnn.Shape([1, 1, logical_rows, self.conv.out_channels]), x.padded_shape)
 
 
 def whole(x: ttnn.Tensor) -> ttnn.Tensor:
@@ -130,26 +119,28 @@ def whole(x: ttnn.Tensor) -> ttnn.Tensor:
     return ttnn.reshape(x, x.padded_shape, x.padded_shape)
 
 
-def _order_rows(x: ttnn.Tensor, layout: WeightLayout) -> ttnn.Tensor:
-    """From rows by channel and tap to a matrix for each shard and kernel row, by kernel column and channel."""
-    conv = layout.conv
-    if missing := layout.channels - conv.in_channels:
-        x = ttnn.pad(x, [_NONE, _NONE, (0, missing * conv.taps), _NONE], 0.0)
-    x = ttnn.permute(ttnn.reshape(x, (layout.shards, -1, conv.taps, conv.out_channels)), (0, 2, 1, 3))
-    return ttnn.reshape(x, (1, layout.shards * conv.kernel[0], -1, conv.out_channels))
+def _weight_picks(layout: WeightLayout) -> Picks:
+    """A column says which filter, and a row where in that filter."""
+    conv, (height, width) = layout.conv, layout.conv.kernel
+    shard, y, place = np.unravel_index(np.arange(layout.rows), (layout.shards, height, layout.kernel_row))
+    x, channel = np.divmod(place, layout.shard_channels)
+    channel += shard * layout.shard_channels
+    depth, filters = conv.in_channels // conv.groups, np.arange(layout.columns)
+    is_value, is_filter = (x < width) & (channel < conv.in_channels), filters < conv.out_channels
+    return Picks(
+        (1, 1, layout.rows, layout.columns),
+        rows=((channel % depth * conv.taps + y * width + x) * is_value)[None],
+        columns=(filters * depth * conv.taps * is_filter)[None],
+        row_groups=np.where(is_value, channel // depth, NO_GROUP),
+        column_groups=np.where(is_filter, filters // (conv.out_channels // conv.groups), NO_GROUP),
+    )
 
 
-def _spell_out_groups(x: ttnn.Tensor, groups: int) -> ttnn.Tensor:
-    """Widen each filter to all input channels, in four operations however many groups there are.
-
-    Each filter gets a slot for every group, and starts in the first. One more empty slot after each group then
-    pushes the filters of group g into slot g.
-    """
-    filters, width = x.shape[2], x.shape[3]
-    x = ttnn.pad(ttnn.reshape(x, (1, filters, 1, width)), [_NONE, _NONE, (0, groups - 1), _NONE], 0.0)
-    x = ttnn.pad(ttnn.reshape(x, (1, groups, filters, width)), [_NONE, _NONE, (0, 1), _NONE], 0.0)
-    x = ttnn.slice(ttnn.reshape(x, (1, 1, -1, width)), [0, 0, 0, 0], [1, 1, filters * groups, width])
-    return ttnn.reshape(x, (1, 1, filters, groups * width))
+def _bias_picks(layout: WeightLayout) -> Picks:
+    filters = np.arange(layout.columns)
+    is_filter = filters < layout.conv.out_channels
+    rows, columns = np.zeros((1, 1), int), (filters * is_filter)[None]
+    return Picks((1, 1, 1, layout.columns), rows, columns, column_groups=np.where(is_filter, 0, NO_GROUP))
 
 
 def _refuse_depthwise_1d(conv: Convolution) -> None:

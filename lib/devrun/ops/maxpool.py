@@ -7,11 +7,13 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
+
+from devrun.ops.device_tensors import require_interleaved
 from devrun.ops.feature_map import FeatureMap
 from devrun.ops.formats import Array
 from devrun.ops.maxpool_plan import PoolPiece, PoolPlan, Split
 from devrun.ops.pooling import Window, max_pool
-from devrun.ops.selection import position_list, require_interleaved
 
 import ttnn
 
@@ -108,7 +110,8 @@ class SplitMaxPool:
             plan, split = self._plan(device, shape), self.split_for(device, shape)
             pieces = plan.pieces(split)
             gathered = [] if plan.is_plain(split) else pieces
-            sources = [position_list(plan.sources(piece)[None], device, ttnn.uint32) for piece in gathered]
+            lists = (torch.from_numpy(plan.sources(piece)[None]).int() for piece in gathered)
+            sources = [ttnn.from_torch(each, ttnn.uint32, device=device) for each in lists]
             self._programs[key] = _SplitProgram(plan, split, pieces, sources)
         return self._programs[key]
 

@@ -12,10 +12,10 @@ import torch
 
 from devrun.ops import block_matmul, formats
 from devrun.ops.block_matmul import Grid, Tiles
+from devrun.ops.device_tensors import require_interleaved, view
 from devrun.ops.feature_map import FeatureMap
 from devrun.ops.formats import TILE, Array, tiles
 from devrun.ops.interpolation import Size, bilinear, bilinear_taps
-from devrun.ops.selection import require_interleaved, view
 from devrun.ops.upsample_plan import UpsamplePlan
 
 import ttnn

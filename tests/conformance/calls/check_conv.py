@@ -72,9 +72,9 @@ def test_typecast_to_bfloat8_differs_from_the_host_only_at_ties(put, randn, hold
     values = randn(32, 32).float() * (1 if source == ttnn.bfloat16 else 1 + 2**-10)
     values[0, :16] = torch.tensor([127.75 if source == ttnn.float32 else 127.5, 2.5, -2.5, 3.5, 0.5, 0.25, *[0] * 10])
     conversion, exact = Conversion(source, ttnn.bfloat8_b), values.double().numpy()
-    rounded = conversion.reference(exact)
+    rounded = conversion.reference(exact * (1 + 2**-40))  # which takes a tie away from zero
     assert rounded[0, :6].tolist() == [127, 3, -3, 4, 1, 0]
     holds(ttnn.typecast(put(values, source), ttnn.bfloat8_b), torch.from_numpy(rounded))
     by_host = ttnn.to_torch(ttnn.from_torch(values, dtype=ttnn.bfloat8_b, layout=TILE)).double().numpy()
     assert by_host[0, :6].tolist() == [127, 2, -2, 4, 0, 0]
-    assert np.array_equal(np.abs(rounded - by_host), conversion.gap_to_host(exact))
+    assert np.array_equal(conversion.reference(exact), by_host)

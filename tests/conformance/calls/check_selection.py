@@ -68,7 +68,7 @@ def test_indexing_elements_into_fewer_tiles_than_there_are_cores(put, randn, hol
 
 @pytest.mark.needs("footprint")
 @pytest.mark.parametrize("seed", range(40))
-def test_random_indexing_is_legal_and_at_most_four_device_operations(device, put, seed):
+def test_random_indexing_is_legal_and_one_device_operation(device, put, seed):
     draw = random.Random(seed)
     shape = [draw.choice([1, 2, 5, 32, 37][: 3 if rank > 2 else 5]) for rank in range(draw.randint(1, 5))][::-1]
     broadcast = [draw.choice([1, 3, 32, 33]) for _ in range(draw.randint(0, 2))]
@@ -76,5 +76,5 @@ def test_random_indexing_is_legal_and_at_most_four_device_operations(device, put
     indices = [torch.zeros(broadcast, dtype=torch.int64) if dim in indexed else None for dim in range(len(shape))]
     index, table = IndexTensor(shape, indices), put(torch.zeros(shape))
     assert tuple(index(table).shape) == torch.ops.aten.index.Tensor(torch.zeros(shape), indices).shape
-    assert 3 <= footprint(device, index, table).device_ops <= 4
+    assert footprint(device, index, table).device_ops == 1
     index.release()
