@@ -108,11 +108,11 @@ def test_live_buffers_never_overlap(requests):
     for mark, (rows, columns, free_oldest) in enumerate(requests):
         spec = Spec((rows, columns), ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT)
         address = memory.allocate(spec)
-        memory.raw(address, spec.nbytes).fill_(mark)
+        memory.raw(address, spec.nbytes)[0].fill_(mark)
         live[mark] = address, spec.nbytes
         if free_oldest:
             memory.free(live.pop(min(live))[0])
-    assert all((memory.raw(*place) == mark).all() for mark, place in live.items())
+    assert all((memory.raw(*place)[0] == mark).all() for mark, place in live.items())
 
 
 @given(st.integers(0, 1 << 30), st.integers(-60, 60))
@@ -126,3 +126,23 @@ def test_bfloat8_is_within_a_step_of_its_blocks_largest_value_and_packs_to_itsel
     step = values.view(-1, 16).abs().amax(1, keepdim=True).log2().floor().exp2() / 64
     assert ((packed - values).view(-1, 16).abs() <= step).all()
     assert torch.equal(through(packed), packed)
+
+
+def test_closing_during_a_capture_is_refused_since_real_ttnn_hangs(device):
+    ttnn.begin_trace_capture(device)
+    with pytest.raises(RuntimeError, match="real ttnn hangs"):
+        ttnn.close_device(device)
+
+
+def test_an_unknown_board_is_refused(monkeypatch):
+    monkeypatch.setenv("DEVRUN_CARD_TYPE", "galaxy")
+    with pytest.raises(NotImplementedError, match="'galaxy' of DEVRUN_CARD_TYPE, only n150"):
+        ttnn.open_device(device_id=0)
+
+
+def test_releasing_a_trace_does_not_end_its_capture(device):
+    tensor, trace = ones(device, 2, 2), ttnn.begin_trace_capture(device)
+    ttnn.release_trace(device, trace)
+    with pytest.raises(RuntimeError, match="Reads are not supported during trace capture"):
+        ttnn.to_torch(tensor)
+    ttnn.end_trace_capture(device, trace)

@@ -57,11 +57,15 @@ def run(compute: Compute, inputs: Sequence[Any], shape: Sequence[int] | None = N
     return launch("planted", inputs, output, lambda out, *values: out.copy_(compute(*(v.double() for v in values))))
 
 
-def write_tile(tensor: Any, number: int) -> None:
+def write_tile(tensor: Any, number: int, chip: int = 0) -> None:
     """One device operation, which fills a bf16 tensor's tile with ones, whether it has that tile or not."""
-    start = tensor.buffer_address() * 12 + number * 2048  # the emulation lays a stripe of 12 banks out in one run
     memory = tensor._buffer().memory
-    tensor.device().enqueue("stray", (), lambda: memory.raw(0, start + 2048)[start:].view(torch.bfloat16).fill_(1))
+    start = tensor.buffer_address() * memory.view().num_banks + number * 2048  # the emulation's pages lie in one run
+
+    def write() -> None:
+        memory.raw(0, start + 2048)[chip][start:].view(torch.bfloat16).fill_(1)
+
+    tensor.device().enqueue("stray", (), write)
 
 
 def op(inputs: Sequence[Input], exact: Compute, on_device: Compute | None, **more: Any) -> Trial:

@@ -3,19 +3,22 @@
 # ruff: noqa: F401
 
 from devrun.emu import strict as _strict
+from devrun.emu.boards import Arch
+from devrun.emu.collectives import all_gather, all_reduce, reduce_scatter
 from devrun.emu.conv import Conv2dConfig, prepare_conv_bias, prepare_conv_weights
 from devrun.emu.device import (
     CoreCoord,
     MeshDevice,
+    MeshShape,
+    MeshTraceId,
     begin_trace_capture,
-    close_device,
     end_trace_capture,
     execute_trace,
     get_memory_view,
-    open_device,
     release_trace,
     synchronize_device,
 )
+from devrun.emu.distribution import ConcatMeshToTensor, ReplicateTensorToMesh, ShardTensor2dMesh, ShardTensorToMesh
 from devrun.emu.elementwise import abs, add, maximum, minimum, multiply, neg, relu, subtract, typecast
 from devrun.emu.gather import embedding, grid_sample
 from devrun.emu.generic import (
@@ -48,6 +51,17 @@ from devrun.emu.movement import (
     to_memory_config,
     transpose,
 )
+from devrun.emu.opening import (
+    DispatchCoreConfig,
+    DispatchCoreType,
+    FabricConfig,
+    close_device,
+    close_mesh_device,
+    get_num_devices,
+    open_device,
+    open_mesh_device,
+    set_fabric_config,
+)
 from devrun.emu.pool import max_pool2d
 from devrun.emu.selection import bitcast, experimental, moreh_getitem
 from devrun.emu.sharding import CoreRange, CoreRangeSet, ShardOrientation, ShardSpec, num_cores_to_corerangeset
@@ -72,6 +86,7 @@ from devrun.emu.transfer import (
     from_device,
     from_torch,
     full,
+    get_device_tensors,
     is_tensor_storage_on_device,
     ones,
     to_device,

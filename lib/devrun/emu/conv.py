@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.functional import pad
 
-from devrun.emu.device import GRID, MeshDevice
+from devrun.emu.device import MeshDevice
 from devrun.emu.movement import reshape
 from devrun.emu.sharding import ShardOrientation
 from devrun.emu.spec import TILE_SIZE, DataType, Layout, MemoryConfig, Spec, TensorMemoryLayout, round_up
@@ -73,7 +73,9 @@ class _Call(Options):
     @property
     def columns(self) -> int:
         tiles = math.ceil(self.out_channels / TILE_SIZE)
-        cores = math.ceil(tiles / math.ceil(tiles / GRID)) if self.block and not self.is_matmul else self.shards
+        grid = self.device.compute_with_storage_grid_size()
+        most = grid.y if self.input_memory_config.shard_spec.orientation is ShardOrientation.COL_MAJOR else grid.x
+        cores = math.ceil(tiles / math.ceil(tiles / most)) if self.block and not self.is_matmul else self.shards
         return round_up(tiles, cores) * TILE_SIZE
 
     def upload(self, matrix: torch.Tensor, rows: int, like: Tensor) -> Tensor:

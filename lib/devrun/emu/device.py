@@ -1,12 +1,14 @@
-"""The device: one n150's memory and grid, the program cache, and traces."""
+"""The device: one chip or a mesh of them, with its memory, grid, the program cache, and traces."""
 
 from __future__ import annotations
 
 import itertools
+import math
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
+from devrun.emu.boards import Arch, EmulatedBoard
 from devrun.emu.graph import note_allocation
 from devrun.emu.memory import Buffer, Memory, MemoryView
 from devrun.emu.spec import BufferType, Spec
@@ -14,10 +16,6 @@ from devrun.emu.strict import NotModelledError, Strict, modelled, require
 
 Command = Callable[[], None]
 
-GRID = 8
-_DRAM_BANKS, _DRAM_BANK_BYTES = 12, 1 << 30
-_L1_BYTES = 1_393_312
-"""What the firmware leaves of a core's L1."""
 _TRACE_BYTES_PER_COMMAND = 1024
 """A floor: real commands take more, so a region that is too small here is too small on a card."""
 
@@ -31,22 +29,62 @@ class CoreCoord:
     y: int
 
 
+class MeshShape(Strict):
+    def __init__(self, rows: int, columns: int) -> None:
+        self._sizes = rows, columns
+
+    def mesh_size(self) -> int:
+        return math.prod(self._sizes)
+
+    def __getitem__(self, axis: int) -> int:
+        return self._sizes[axis]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._sizes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MeshShape) and self._sizes == other._sizes
+
+    def __hash__(self) -> int:
+        return hash(self._sizes)
+
+    def __repr__(self) -> str:
+        return f"MeshShape({list(self)})"
+
+
+@dataclass(frozen=True)
+class MeshTraceId:
+    number: int
+
+
 class MeshDevice(Strict):
-    def __init__(self, l1_small_size: int, trace_region_size: int) -> None:
+    def __init__(
+        self,
+        board: EmulatedBoard,
+        shape: MeshShape,
+        grid: CoreCoord,
+        *,
+        has_fabric: bool,
+        l1_small_size: int,
+        trace_region_size: int,
+    ) -> None:
         self._id = next(_device_ids)
+        self._arch, self.shape, self._grid, self.has_fabric = board.arch, shape, grid, has_fabric
+        self._is_open = True
         self.l1_small_size = l1_small_size
         self._trace_region_size = trace_region_size
+        chips, cores = shape.mesh_size(), grid.x * grid.y
         self._memories = {
-            BufferType.DRAM: Memory("DRAM", _DRAM_BANKS, _DRAM_BANK_BYTES),
-            BufferType.L1: Memory("L1", GRID * GRID, _L1_BYTES - l1_small_size),
-            BufferType.L1_SMALL: Memory("L1_SMALL", GRID * GRID, l1_small_size),
+            BufferType.DRAM: Memory("DRAM", board.dram_banks, board.dram_bank_bytes, chips, board.dram_alignment),
+            BufferType.L1: Memory("L1", cores, board.l1_bytes - l1_small_size, chips),
+            BufferType.L1_SMALL: Memory("L1_SMALL", cores, l1_small_size, chips),
         }
         self._programs: set[Hashable] = set()
         self._caching = True
         self._misses_allowed = True
-        self._traces: dict[int, list[Command]] = {}
+        self._traces: dict[MeshTraceId, list[Command]] = {}
         self._trace_ids = itertools.count()
-        self._capturing: int | None = None
+        self._capturing: MeshTraceId | None = None
         self._warned_of_allocation = False
 
     def id(self) -> int:
@@ -54,10 +92,16 @@ class MeshDevice(Strict):
         return self._id
 
     def get_num_devices(self) -> int:
-        return 1
+        return self.shape.mesh_size()
+
+    def get_device_ids(self) -> list[int]:
+        return list(range(self.get_num_devices()))
+
+    def arch(self) -> Arch:
+        return self._arch
 
     def compute_with_storage_grid_size(self) -> CoreCoord:
-        return CoreCoord(GRID, GRID)
+        return self._grid
 
     def num_program_cache_entries(self) -> int:
         return len(self._programs)
@@ -78,7 +122,11 @@ class MeshDevice(Strict):
     # What follows is for the emulation's own calls.
 
     def require_open(self) -> None:
-        require(_open.get(0) is self, "The device has been closed")
+        require(self._is_open, "The device has been closed")
+
+    def close(self) -> None:
+        self._is_open = False
+        require(self._capturing is None, "The device was closed during a trace capture, where real ttnn hangs")
 
     def forbid_in_capture(self, what: str) -> None:
         self.require_open()
@@ -105,37 +153,19 @@ class MeshDevice(Strict):
             require(
                 self._capturing is None,
                 "Cannot load new binaries during trace capture.This program is not yet in program cache. "
-                f"Run {name} once with the same arguments before capturing.",
+                f"Warm up before capturing a trace: run {name} once with the same arguments.",
             )
             if self._caching:
                 self._programs.add((name, program))
         if self._capturing is None:
             command()
         else:
-            self._traces[self._capturing].append(command)
-
-
-_open: dict[int, MeshDevice] = {}
+            self._traces.get(self._capturing, []).append(command)
 
 
 def _only_queue(cq_id: int | None) -> None:
     if cq_id:
         raise NotModelledError("a second command queue")
-
-
-@modelled
-def open_device(*, device_id: int, l1_small_size: int = 0, trace_region_size: int = 0) -> MeshDevice:
-    if device_id != 0:
-        raise NotModelledError(f"a second device (device_id={device_id})")
-    if device_id not in _open:
-        _open[device_id] = MeshDevice(l1_small_size, trace_region_size)
-    return _open[device_id]
-
-
-@modelled
-def close_device(device: MeshDevice) -> None:
-    if _open.get(0) is device:
-        del _open[0]
 
 
 @modelled
@@ -150,22 +180,29 @@ def get_memory_view(device: MeshDevice, buffer_type: BufferType) -> MemoryView:
 
 
 @modelled
-def begin_trace_capture(device: MeshDevice, *, cq_id: int | None = None) -> int:
+def begin_trace_capture(device: MeshDevice, *, cq_id: int | None = None) -> MeshTraceId:
     _only_queue(cq_id)
-    device.forbid_in_capture("A second capture is")
-    device._capturing = next(device._trace_ids)
+    device.require_open()
+    require(device._capturing is None, "CQ 0 is already being used for tracing")
+    device._capturing = MeshTraceId(next(device._trace_ids))
     device._traces[device._capturing] = []
     return device._capturing
 
 
+def _require_trace_id(trace_id: object) -> None:
+    if not isinstance(trace_id, MeshTraceId):
+        raise TypeError(f"a trace is named by the ttnn.MeshTraceId that its capture gave, not by {trace_id!r}")
+
+
 @modelled
-def end_trace_capture(device: MeshDevice, trace_id: int, *, cq_id: int | None = None) -> None:
+def end_trace_capture(device: MeshDevice, trace_id: MeshTraceId, *, cq_id: int | None = None) -> None:
     _only_queue(cq_id)
-    require(device._capturing == trace_id, f"Trace {trace_id} is not being captured")
+    _require_trace_id(trace_id)
+    require(device._capturing == trace_id, f"CQ 0 is not being used for tracing tid {trace_id.number}")
     device._capturing = None
     needed = sum(map(len, device._traces.values())) * _TRACE_BYTES_PER_COMMAND
     if 0 < device._trace_region_size < needed:
-        del device._traces[trace_id]
+        device._traces.pop(trace_id, None)
         raise RuntimeError(
             f"Creating trace buffers of size {needed}B on MeshDevice {device.id()}, "
             f"but only {device._trace_region_size}B is allocated for trace region."
@@ -173,16 +210,21 @@ def end_trace_capture(device: MeshDevice, trace_id: int, *, cq_id: int | None = 
 
 
 @modelled
-def execute_trace(device: MeshDevice, trace_id: int, *, cq_id: int | None = None, blocking: bool = True) -> None:
+def execute_trace(
+    device: MeshDevice, trace_id: MeshTraceId, *, cq_id: int | None = None, blocking: bool = True
+) -> None:
     _only_queue(cq_id)
-    device.forbid_in_capture("Replaying a trace is")
-    require(trace_id in device._traces, f"Trace instance {trace_id} must exist on the device")
+    _require_trace_id(trace_id)
+    device.require_open()
+    if device._capturing is not None:
+        raise NotModelledError("a replay during a trace capture")
+    require(trace_id in device._traces, f"Trace instance {trace_id.number} must exist on Mesh device {device.id()}")
     for command in device._traces[trace_id]:
         command()
 
 
 @modelled
-def release_trace(device: MeshDevice, trace_id: int) -> None:
+def release_trace(device: MeshDevice, trace_id: MeshTraceId) -> None:
+    """This does not end a capture."""
+    _require_trace_id(trace_id)
     device._traces.pop(trace_id, None)
-    if device._capturing == trace_id:
-        device._capturing = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from devrun.emu.device import GRID, CoreCoord
+from devrun.emu.device import CoreCoord
 from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig
 from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, Options, modelled, require
@@ -46,8 +46,6 @@ class ProgramConfig(Options):
     per_core_N: int
 
     def check(self, m: int, k: int, n: int, compute: WormholeComputeKernelConfig) -> None:
-        grid = self.compute_with_storage_grid_size
-        require(max(grid.x, grid.y) <= GRID, f"compute_with_storage_grid_size must fit the {GRID}x{GRID} device grid")
         require(k % self.in0_block_w == 0, f"Kt ({k}) must be divisible by in0_block_w ({self.in0_block_w})")
         require(
             self.per_core_M % self.out_subblock_h == self.per_core_N % self.out_subblock_w == 0,
@@ -143,6 +141,10 @@ def matmul(
     fidelity = MathFidelity.LoFi if program_config else MathFidelity.HiFi2
     compute = compute_kernel_config or WormholeComputeKernelConfig(math_fidelity=fidelity)
     if program_config:
+        if device := input_tensor_a.device():
+            wanted, grid = program_config.compute_with_storage_grid_size, device.compute_with_storage_grid_size()
+            fits = wanted.x <= grid.x and wanted.y <= grid.y
+            require(fits, f"compute_with_storage_grid_size must fit the {grid.x}x{grid.y} device grid")
         m, k, n = (size // TILE_SIZE for size in (*a.padded[-2:], b.padded[-1]))
         program_config.check(m, k, n, compute)
     block = TILE_SIZE * (program_config.in0_block_w if program_config else 1)

@@ -9,7 +9,6 @@ import torch
 
 from devrun.emu.spec import Spec, round_up
 
-_ALIGNMENT = 32
 _NEVER_WRITTEN = 0x7F  # reads as 3.4e38 in bf16 and float32, which no check can mistake for a result
 
 
@@ -24,24 +23,24 @@ class MemoryView:
 
 
 class Memory:
-    """Interleaved banks. As on a card, a buffer has one address and takes the same room in every bank."""
+    """Interleaved banks. As on a card, a buffer has one address and takes the same room in every bank of every chip."""
 
-    def __init__(self, name: str, banks: int, bank_bytes: int) -> None:
-        self._name, self._banks, self._bank_bytes = name, banks, bank_bytes
+    def __init__(self, name: str, banks: int, bank_bytes: int, chips: int = 1, alignment: int = 32) -> None:
+        self._name, self._banks, self._bank_bytes, self._alignment = name, banks, bank_bytes, alignment
         self._taken: dict[int, int] = {}
-        self._bytes = torch.empty(0, dtype=torch.uint8)
+        self._bytes = [torch.empty(0, dtype=torch.uint8) for _ in range(chips)]
 
     def _gaps(self) -> list[tuple[int, int]]:
         """(address, size) of each free stretch, lowest first. Address 0 is never given out."""
-        gaps, start = [], _ALIGNMENT
-        for address, size in [*sorted(self._taken.copy().items()), (_ALIGNMENT + self._bank_bytes, 0)]:
+        gaps, start = [], self._alignment
+        for address, size in [*sorted(self._taken.copy().items()), (self._alignment + self._bank_bytes, 0)]:
             gaps.append((start, address - start))
             start = address + size
         return gaps
 
     def allocate(self, spec: Spec) -> int:
         pages = spec.nbytes // max(spec.page_bytes, 1)
-        size = max(-(-pages // self._banks) * round_up(spec.page_bytes, _ALIGNMENT), _ALIGNMENT)
+        size = max(-(-pages // self._banks) * round_up(spec.page_bytes, self._alignment), self._alignment)
         for address, room in self._gaps():
             if room >= size:
                 self._grow((address + size) * self._banks)
@@ -56,22 +55,22 @@ class Memory:
         del self._taken[address]
 
     def _grow(self, nbytes: int) -> None:
-        missing = nbytes - self._bytes.numel()
-        if missing > 0:
-            more = round_up(max(missing, self._bytes.numel() // 2), _ALIGNMENT)
-            self._bytes = torch.nn.functional.pad(self._bytes, (0, more), value=_NEVER_WRITTEN)
+        size = self._bytes[0].numel()
+        if nbytes > size:
+            more = round_up(max(nbytes - size, size // 2), self._alignment)
+            self._bytes = [torch.nn.functional.pad(each, (0, more), value=_NEVER_WRITTEN) for each in self._bytes]
 
-    def raw(self, address: int, nbytes: int) -> torch.Tensor:
-        """The bytes at an address, whoever owns them now. The view holds until the next allocation."""
+    def raw(self, address: int, nbytes: int) -> list[torch.Tensor]:
+        """Each chip's bytes at an address, whoever owns them now. The views hold until the next allocation."""
         start = address * self._banks
-        return self._bytes[start : start + nbytes]
+        return [each[start : start + nbytes] for each in self._bytes]
 
     def view(self) -> MemoryView:
         allocated = sum(self._taken.copy().values())
         largest = max(room for _, room in self._gaps())
         blocks = [(*gap, "no") for gap in self._gaps()] + [(*block, "yes") for block in self._taken.copy().items()]
         table = [
-            {"address": str(address - _ALIGNMENT), "size": str(size), "allocated": taken}
+            {"address": str(address - self._alignment), "size": str(size), "allocated": taken}
             for address, size, taken in sorted(blocks)
             if size
         ]

@@ -18,6 +18,8 @@ _WORDS = (DataType.FLOAT32, DataType.INT32, DataType.UINT32)
 def bitcast(input_tensor: Tensor, dtype: DataType) -> Tensor:
     if not (input_tensor.spec.tiled and input_tensor.dtype in _WORDS and dtype in _WORDS):
         raise NotModelledError("ttnn.bitcast other than between 32-bit types in tile layout")
+    if dtype is DataType.FLOAT32:
+        raise NotModelledError("ttnn.bitcast to float32, which clears the low 13 bits on the device")
     spec = input_tensor.spec.but(dtype=dtype)
     return launch("Unary", [input_tensor], spec, lambda out, x: out.copy_(x.view(out.dtype)), attributes="bitcast")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -17,14 +18,18 @@ from devrun.emu.strict import NotModelledError, Strict, require
 
 
 class Tensor(Strict):
-    """Bytes on the host or a buffer on the device, read according to a `Spec`."""
+    """A buffer on the device, or on the host the bytes of one chip or of each, read according to a `Spec`."""
 
-    def __init__(self, spec: Spec, data: torch.Tensor | Buffer, device: MeshDevice | None = None) -> None:
+    def __init__(
+        self, spec: Spec, data: list[torch.Tensor] | Buffer, device: MeshDevice | None = None, chip: int | None = None
+    ) -> None:
         if not isinstance(spec, Spec):
             raise NotModelledError("the constructor of ttnn.Tensor (it has ttnn.from_torch)")
         self.spec = spec
-        self._data: torch.Tensor | Buffer | None = data
+        self._data: list[torch.Tensor] | Buffer | None = data
         self._device = device
+        self._chip = chip
+        """Set if this is one chip's part of a buffer."""
         if isinstance(data, Buffer):
             data.holders.add(self)
 
@@ -99,26 +104,27 @@ class Tensor(Strict):
         return self._data
 
 
-def allocate(spec: Spec, device: MeshDevice | None) -> Tensor:
-    """A tensor that holds whatever its memory held."""
+def allocate(spec: Spec, device: MeshDevice | None, shards: int = 1) -> Tensor:
+    """A tensor that holds whatever its memory held. On a device it has a shard on every chip."""
     if device is None:
-        return Tensor(spec, torch.empty(spec.nbytes, dtype=torch.uint8))
+        return Tensor(spec, [torch.empty(spec.nbytes, dtype=torch.uint8) for _ in range(shards)])
     return Tensor(spec, device.allocate(spec), device)
 
 
 def view(tensor: Tensor, spec: Spec) -> Tensor:
     """Another tensor on the same bytes."""
-    data = tensor._data if isinstance(tensor._data, torch.Tensor) else tensor._buffer()
-    return Tensor(spec, data, tensor.device())
+    data = tensor._data if isinstance(tensor._data, list) else tensor._buffer()
+    return Tensor(spec, data, tensor.device(), tensor._chip)
 
 
-def locate(tensor: Tensor) -> Callable[[], torch.Tensor]:
-    """How to get a tensor's bytes. On the device that goes by address, and does not keep the buffer alive."""
-    data = tensor._data
-    if isinstance(data, torch.Tensor):
+def locate(tensor: Tensor) -> Callable[[], list[torch.Tensor]]:
+    """How to get each shard's bytes. On the device that goes by address, and does not keep the buffer alive."""
+    data, chip = tensor._data, tensor._chip
+    if isinstance(data, list):
         return lambda: data
     buffer = tensor._buffer()
-    return functools.partial(buffer.memory.raw, buffer.address, tensor.spec.nbytes)
+    on_each_chip = functools.partial(buffer.memory.raw, buffer.address, tensor.spec.nbytes)
+    return on_each_chip if chip is None else lambda: [on_each_chip()[chip]]
 
 
 def launch(
@@ -130,14 +136,34 @@ def launch(
     attributes: Hashable = (),
     padding: float | None = None,
 ) -> Tensor:
-    """Run one device operation, or record it in the open trace.
+    """Run one device operation on each chip, or record it in the open trace.
 
     `kernel(out, *inputs)` gets torch tensors without their padding, and assigns to `out`. It must not refer to a
     `Tensor`, or a trace would keep that tensor's buffer from being reused. `attributes` are the arguments that make
     this a different program. `padding` is what the operation writes to the tile padding, if it promises anything.
     """
+
+    def on_each_chip(*tensors: Sequence[torch.Tensor]) -> None:
+        for on_one_chip in zip(*tensors, strict=True):
+            kernel(*on_one_chip)
+
+    return launch_across_chips(name, inputs, output, on_each_chip, attributes=attributes, padding=padding)
+
+
+def launch_across_chips(
+    name: str,
+    inputs: Sequence[Tensor],
+    output: Spec | Tensor,
+    kernel: Callable[..., object],
+    *,
+    attributes: Hashable = (),
+    padding: float | None = None,
+) -> Tensor:
+    """As `launch`, but for each tensor the kernel gets a list, with every chip's values."""
     for tensor in inputs:
         tensor._buffer()
+    if any(isinstance(tensor, Tensor) and tensor._chip is not None for tensor in (*inputs, output)):
+        raise NotModelledError("an operation on one chip's part of a tensor")
     device = inputs[0].device()
     assert device is not None
     require(all(tensor.device() is device for tensor in inputs), f"Operands to {name} need to be on the same device")
@@ -147,8 +173,9 @@ def launch(
     target, spec = locate(result), result.spec
 
     def command() -> None:
-        with storage.one_thread(), storage.writing(target(), spec, padding) as out:
-            kernel(out, *(storage.read(source(), source_spec) for source, source_spec in sources))
+        with storage.one_thread(), contextlib.ExitStack() as writes:
+            outputs = [writes.enter_context(storage.writing(raw, spec, padding)) for raw in target()]
+            kernel(outputs, *([storage.read(raw, its_spec) for raw in source()] for source, its_spec in sources))
 
     device.enqueue(name, (tuple(tensor.spec for tensor in inputs), spec, attributes), command)
     return result

@@ -7,6 +7,7 @@ import ttnn
 
 STEP = 2**-7
 EXACT_GROUPS = pytest.mark.not_on("emu", reason="the emulation adds all products in float32")
+WORDS = pytest.mark.not_on("ttsim-wormhole", reason="ttnn's 32-bit kernels stop it")
 
 
 def compute(fidelity="HiFi4"):
@@ -46,12 +47,13 @@ def test_scalars_rows_and_a_given_output(put, holds):
     holds(tensor, values * 2)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, pytest.param(torch.float32, marks=WORDS)])
 def test_maximum_is_exact(put, randn, holds, dtype):
     a, b = ((randn(32, 40).float() / 3).to(dtype) for _ in range(2))
     holds(ttnn.maximum(put(a), put(b)), torch.maximum(a, b))
 
 
+@pytest.mark.not_on("ttsim-blackhole", reason="it does not model an instruction of ttnn.minimum")
 def test_signs_and_minima_are_exact(put, randn, holds):
     a, b = randn(32, 20), randn(32, 20)
     holds(ttnn.abs(put(a)), a.abs())
@@ -68,6 +70,7 @@ def test_short_names_and_operators(device, put, holds):
     holds(x @ one, values @ torch.ones_like(values))
 
 
+@WORDS
 def test_int32_sums_are_exact(put, holds):
     values = torch.arange(1024, dtype=torch.int32).view(32, 32) * 100_003 - 7
     holds(ttnn.add(put(values), put(values.T.contiguous())), values + values.T)
@@ -78,6 +81,7 @@ def test_shapes_that_do_not_broadcast_are_refused(put, randn):
         ttnn.add(put(randn(1, 1, 32, 64)), put(randn(1, 1, 32, 96)))
 
 
+@WORDS
 def test_typecast(put, randn, holds):
     values = randn(32, 32)
     wide = ttnn.typecast(put(values), ttnn.float32)
@@ -106,7 +110,10 @@ def test_fidelity_chooses_the_operand_bits(put, holds, fidelity, product):
     holds(ttnn.matmul(a, b, dtype=ttnn.float32, compute_kernel_config=compute(fidelity)), torch.eye(32) * product)
 
 
-@pytest.mark.parametrize(("in0_block_w", "kept"), [(2, 2**-15), (1, 0.0)])
+KEEPS_BITS = pytest.mark.not_on("ttsim-blackhole", reason="ttnn 0.81.1 loses less there than the emulation")
+
+
+@pytest.mark.parametrize(("in0_block_w", "kept"), [(2, 2**-15), pytest.param(1, 0.0, marks=[WORDS, KEEPS_BITS])])
 def test_partial_sums_lose_bits_between_inner_blocks(put, holds, in0_block_w, kept):
     a = torch.zeros(1, 32, 64)
     a[..., 0], a[..., 8], a[..., 32] = 1, 2**-15, -1

@@ -67,7 +67,12 @@ def test_the_device_reads_and_writes_the_hosts_bfloat8(put, randn, holds):
     holds(ttnn.typecast(put(values, ttnn.bfloat16), ttnn.bfloat8_b), values)
 
 
-@pytest.mark.parametrize("source", [ttnn.bfloat16, ttnn.float32], ids=["bfloat16", "float32"])
+WORDS = pytest.mark.not_on("ttsim-wormhole", reason="ttnn's 32-bit kernels stop it")
+
+
+@pytest.mark.parametrize(
+    "source", [ttnn.bfloat16, pytest.param(ttnn.float32, marks=WORDS)], ids=["bfloat16", "float32"]
+)
 def test_typecast_to_bfloat8_differs_from_the_host_only_at_ties(put, randn, holds, source):
     values = randn(32, 32).float() * (1 if source == ttnn.bfloat16 else 1 + 2**-10)
     values[0, :16] = torch.tensor([127.75 if source == ttnn.float32 else 127.5, 2.5, -2.5, 3.5, 0.5, 0.25, *[0] * 10])

@@ -71,3 +71,17 @@ def test_the_trace_rules(device, put, randn, breach, message):
     with capturing(device) as trace, pytest.raises(RuntimeError, match=message):
         breach(device, tensor)
     ttnn.release_trace(device, trace)
+
+
+@pytest.mark.needs("trace")
+def test_a_capture_is_begun_once_ended_once_and_named_by_its_id(device):
+    with capturing(device) as trace, pytest.raises(RuntimeError, match="CQ 0 is already being used for tracing"):
+        ttnn.begin_trace_capture(device, cq_id=0)
+    assert isinstance(trace, ttnn.MeshTraceId)
+    with pytest.raises(RuntimeError, match="CQ 0 is not being used for tracing"):
+        ttnn.end_trace_capture(device, trace, cq_id=0)
+    with pytest.raises(TypeError):
+        ttnn.execute_trace(device, 0, cq_id=0)
+    ttnn.release_trace(device, trace)
+    with pytest.raises(RuntimeError, match=r"Trace instance \d+ must exist on Mesh device"):
+        ttnn.execute_trace(device, trace, cq_id=0)

@@ -36,6 +36,7 @@ def test_moreh_getitem_refuses_float32(put, positions):
 
 
 @pytest.mark.needs("bitcast")
+@pytest.mark.not_on("ttsim-wormhole", reason="ttnn's 32-bit kernels stop it")
 def test_bitcast_keeps_the_bits(put, holds):
     bits = ttnn.bitcast(put(AWKWARD[None]), ttnn.int32)
     assert bits.dtype == ttnn.int32

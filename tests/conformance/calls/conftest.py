@@ -1,5 +1,7 @@
 """Fixtures for the checks. The outer test run also loads this file, and has no ttnn, so imports wait until needed."""
 
+import os
+
 import pytest
 
 
@@ -15,7 +17,10 @@ def _rules_out(mark):
         return False
     from devrun.probe.runtime import Runtime
 
-    return Runtime.current().lacks(*mark.args) if mark.name == "needs" else Runtime.current() is Runtime(mark.args[0])
+    if mark.name == "needs":
+        return Runtime.current().lacks(*mark.args)
+    variant = os.environ.get("DEVRUN_VARIANT", "")
+    return (variant if variant.startswith("ttsim") else Runtime.current().value) in mark.args
 
 
 def pytest_collection_modifyitems(config, items):
