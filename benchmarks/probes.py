@@ -25,7 +25,8 @@ Probe(lambda args: [case], runpy.run_path({probe!r})["setup"]).main()
 
 
 def command(target: str, folder: str, *arguments: str | Path) -> list[str | Path]:
-    return [DEVRUN, "--target", target, "--log-dir", folder, "--", "python", *arguments]
+    board = ["--board", "n300"] if ROOT / "probes/probe_mesh.py" in arguments else []
+    return [DEVRUN, "--target", target, *board, "--log-dir", folder, "--", "python", *arguments]
 
 
 def run(target: str, folder: str, probe: Path) -> tuple[list[Row], str]:

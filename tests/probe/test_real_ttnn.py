@@ -1,6 +1,7 @@
 """The examples of the manual, and the harness itself, on real ttnn."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -9,6 +10,12 @@ from support import ROOT, devrun
 
 EXAMPLES = ROOT / "docs/examples"
 VALUE_CHECKS = ["inputs_unchanged", "no_stray_write", "all_written", "bound", "eager_equal", "second_input"]
+
+
+@pytest.fixture
+def traced():
+    """Tenstorrent's simulator has traces, and the built-in one has none."""
+    return ["trace_equal"] if os.environ.get("DEVRUN_SIMULATOR") else []
 
 
 def run(target, script, *flags, cwd):
@@ -119,6 +126,48 @@ def test_of_real_ttnn_calls_only_those_on_the_device_are_waits(tmp_path):
     assert row["waits"] == [[], [], ["ttnn.to_device"], ["ttnn.from_device"]]
 
 
+PROFILER = """
+from devrun.probe import Check, Input, Probe, Trial, profiler
+from devrun.probe.device import Device
+from devrun.probe.runtime import Runtime
+import ttnn
+
+def kernel(x):
+    return ttnn.matmul(ttnn.reshape(x, (1, 32, 32)), x) + x
+
+def as_if_it_were_there(outcome):
+    with profiler.operations_called() as called:
+        kernel(*outcome.inputs)
+    outcome.row["called"] = [[name, len(numbers)] for name, numbers in called]
+    try:
+        profiler.measure(Device(outcome.inputs[0].device(), Runtime.DRY), kernel, outcome.inputs)
+    except profiler.NotProfiled as error:
+        outcome.row["refusal"] = str(error)
+    native = ttnn._ttnn.profiler
+    return (
+        profiler.has_function("___tracy_set_thread_name")  # the one that even the wheel's Tracy library has
+        and {"program_analyses_results", "program_execution_uid"} <= set(dir(native.ProgramAnalysisData))
+        and hasattr(native.ProgramExecutionUID, "runtime_id")
+        and hasattr(native.ProgramSingleAnalysisResult, "duration")
+    )
+
+checks = {"names": Check(as_if_it_were_there, needs=[])}
+Probe(lambda args: [{}], lambda d, c: Trial([Input((32, 32))], kernel, lambda x: x[None], checks=checks)).main()
+"""
+
+
+@pytest.mark.dry
+def test_the_wheel_takes_the_profilers_calls_and_has_no_profiler_even_if_asked_for_it(tmp_path):
+    (tmp_path / "profiled.py").write_text(PROFILER)
+    command = ["env", "TT_METAL_DEVICE_PROFILER=1", "python", "profiled.py"]
+    done = devrun("--target", "dry", "--", *command, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    row = json.loads(done.stdout.splitlines()[0])
+    assert row["checks"]["device_time"]["reason"].endswith("built without Tracy")
+    assert (row["called"], row["device_ops_kernel"]) == ([["ttnn.matmul", 1], ["ttnn.add", 1]], 2)
+    assert row["refusal"] == "the device profiler has no time for 2 of 2 programs"
+
+
 CUSTOM_TILE = """
 import numpy as np, torch
 from devrun.probe import Input, Probe, Trial
@@ -148,16 +197,16 @@ def test_an_output_with_a_custom_tile_is_poisoned_and_guarded(tmp_path, target, 
 
 
 @pytest.mark.sim
-def test_the_short_example_on_the_simulator(tmp_path):
+def test_the_short_example_on_the_simulator(tmp_path, traced):
     rows = run("sim", EXAMPLES / "probe_add.py", "--small", cwd=tmp_path)
-    assert [checks_that("pass", row) for row in rows] == [["shape", *VALUE_CHECKS, "no_leak"]] * 2
-    assert [(row["target"], row["trace_equal"]) for row in rows] == [("sim", None)] * 2
+    assert [checks_that("pass", row) for row in rows] == [["shape", *VALUE_CHECKS, "no_leak", *traced]] * 2
+    assert [(row["target"], row["trace_equal"]) for row in rows] == [("sim", True if traced else None)] * 2
 
 
 @pytest.mark.sim
-def test_the_example_with_its_own_kernel(tmp_path):
+def test_the_example_with_its_own_kernel(tmp_path, traced):
     (row,) = run("sim", EXAMPLES / "probe_negate.py", cwd=tmp_path)
-    assert checks_that("pass", row) == ["shape", *VALUE_CHECKS, "no_leak"]
+    assert checks_that("pass", row) == ["shape", *VALUE_CHECKS, "no_leak", *traced]
 
 
 @pytest.mark.sim

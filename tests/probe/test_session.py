@@ -236,8 +236,9 @@ def test_on_a_card_the_board_is_the_supervisors_name_for_it_or_else_ttnns(monkey
     cluster = SimpleNamespace(get_cluster_type=lambda: SimpleNamespace(name="P150"))
     monkeypatch.setattr(ttnn, "cluster", cluster, raising=False)
     assert Device(None, Runtime.CARD).board() == "p150"
+    assert Device(None, Runtime.SIM).board() is None
     monkeypatch.setenv("DEVRUN_CARD_TYPE", "p150a")
-    assert [Device(None, target).board() for target in (Runtime.CARD, Runtime.SIM)] == ["p150a", None]
+    assert [Device(None, target).board() for target in (Runtime.CARD, Runtime.SIM)] == ["p150a", "p150a"]
 
 
 def test_the_supervisor_hears_of_every_case_before_its_row_is_printed(run_probe, sent, monkeypatch):

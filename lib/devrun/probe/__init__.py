@@ -31,14 +31,26 @@ if TYPE_CHECKING:
     from devrun.probe.graph import Footprint as Footprint
     from devrun.probe.graph import footprint as footprint
     from devrun.probe.tensors import read as read
+    from devrun.probe.tensors import read_chips as read_chips
 
 _EXPORTS = {
     "command": ["Probe"],
     "comparison": ["Comparison", "compare"],
-    "declaration": ["Baseline", "Case", "Check", "Input", "Outcome", "Trial", "integers", "negative", "normal"],
+    "declaration": [
+        "Baseline",
+        "Case",
+        "Check",
+        "Input",
+        "Outcome",
+        "Shard",
+        "Trial",
+        "integers",
+        "negative",
+        "normal",
+    ],
     "graph": ["Footprint", "footprint"],
     "chunks": ["Array"],
-    "tensors": ["read"],
+    "tensors": ["read", "read_chips"],
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]
 

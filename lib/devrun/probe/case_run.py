@@ -8,33 +8,40 @@ from typing import Any
 
 import numpy as np
 
-from devrun.probe import timing
+from devrun.probe import profiler, tensors, timing
 from devrun.probe.artifacts import ArtifactStore
-from devrun.probe.checks import CHECKS, VALUE_CHECKS, CommonChecks
-from devrun.probe.chunks import Array
+from devrun.probe.checks import CHECKS, REPLICA_CHECK, VALUE_CHECKS, CommonChecks, has_replicas
 from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Baseline, Outcome, Trial
 from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
 from devrun.probe.guards import Guards
 from devrun.probe.inputs import Expectation, draw, error_metrics
+from devrun.probe.mesh import split
 from devrun.probe.scorecard import Scorecard
 
 
 class CaseRun:
     def __init__(
-        self, device: Device, name: str, trial: Trial, scorecard: Scorecard, options: argparse.Namespace
+        self,
+        device: Device,
+        name: str,
+        trial: Trial,
+        scorecard: Scorecard,
+        options: argparse.Namespace,
+        why_no_profiler: str | None,
     ) -> None:
+        self._why_no_profiler = why_no_profiler
         self._device, self._name, self._trial, self._scorecard, self._options = device, name, trial, scorecard, options
         self._lacks = device.runtime.lacks
         self._timed = not (options.small or options.no_time)
         self._declare()
         scorecard.start("inputs")
         self._guards = Guards(device)
-        self._inputs = draw(self._guards, trial.inputs, options.seed, name, second=False)
+        self._inputs = draw(device, self._guards, trial.inputs, options.seed, name, second=False)
         self._second = self._inputs
         if not self._lacks("values"):
-            self._second = draw(self._guards, trial.inputs, options.seed, name, second=True)
+            self._second = draw(device, self._guards, trial.inputs, options.seed, name, second=True)
 
     def run(self, store: ArtifactStore) -> None:
         checks = CommonChecks(self._device, self._trial, self._scorecard, self._guards, self._inputs, self._second)
@@ -48,6 +55,7 @@ class CaseRun:
         """Every check starts as skipped and every metric as null, so a case that stops early claims nothing."""
         trial, metrics = self._trial, self._scorecard.metrics
         equalities = [f"{name}_equal" for name, baseline in trial.baselines.items() if baseline.must_equal]
+        equalities += [REPLICA_CHECK] * has_replicas(self._device, trial)
         if "kernel" in trial.baselines or {*CHECKS, *equalities} & {*trial.checks} or {*CHECKS} & {*equalities}:
             raise ValueError(f"a check or baseline takes a name that the harness uses: kernel, {', '.join(CHECKS)}")
         self._scorecard.skip([*CHECKS, *equalities, *trial.checks], "the case stopped before this check")
@@ -56,7 +64,12 @@ class CaseRun:
         if reason := self._lacks("values"):
             self._scorecard.skip([*VALUE_CHECKS, *equalities], reason)
         metrics.update(trial.metrics, n=metrics.get("n"), neq_host_model=None)
-        kinds = ["max_err", "mean_err", *["ms"] * self._timed, *Footprint._fields * (not self._lacks("footprint"))]
+        kinds = [
+            "max_err",
+            "mean_err",
+            *["ms", "ms_device"] * self._timed,
+            *Footprint._fields * (not self._lacks("footprint")),
+        ]
         metrics.update({f"{kind}_{path}": None for kind in kinds for path in ("kernel", *trial.baselines)})
 
     def _run_checks(self, checks: CommonChecks) -> None:
@@ -70,7 +83,7 @@ class CaseRun:
         ran = {
             name: baseline
             for name, baseline in self._trial.baselines.items()
-            if self._run_baseline(name, baseline, expected, checks.results)
+            if self._run_baseline(name, baseline, expected, checks)
         }
         del expected  # with its bound, the largest thing in memory; the second set's comes next
         if not self._lacks("values"):
@@ -80,6 +93,7 @@ class CaseRun:
             checks.trace(self._options.loop)
         checks.free_second_inputs()
         if self._timed:
+            self._profile(ran)  # first, since the long traces of the timing overfill the profiler's buffer
             self._time(ran)
 
     def _count(self, path: str, function: Callable[..., Any], inputs: list[Any]) -> None:
@@ -88,7 +102,7 @@ class CaseRun:
             counted = footprint(self._device.handle, function, *inputs)
             self._scorecard.metrics.update({f"{kind}_{path}": count for kind, count in counted._asdict().items()})
 
-    def _run_baseline(self, name: str, baseline: Baseline, expected: Expectation, results: list[Array]) -> bool:
+    def _run_baseline(self, name: str, baseline: Baseline, expected: Expectation, checks: CommonChecks) -> bool:
         """Returns whether it ran. A baseline that cannot is no fault of the kernel's: it may be why there is one."""
         inputs = self._inputs.host if baseline.host else self._inputs.device
         reason = self._lacks(*baseline.needs)
@@ -104,15 +118,19 @@ class CaseRun:
         if reason:
             self._scorecard.skip([f"{name}_equal" if baseline.must_equal else f"baseline_{name}"], reason)
             return False
-        if problem := expected.shape_problem([output.shape for output in outputs]):
+        # A baseline on the host may give the whole result in one piece.
+        mesh, shards = self._device.mesh, self._trial.shards_of(len(outputs))
+        whole = all(tensors.chips_of(output) == 1 for output in outputs)
+        shapes = [mesh.whole_shape(o.shape, None if whole else shard) for o, shard in zip(outputs, shards, strict=True)]
+        if problem := expected.shape_problem(shapes):
             raise ValueError(f"the baseline {name} does not do the kernel's job: {problem}")
         if not self._lacks("values"):
-            theirs = read_all(outputs)
-            self._scorecard.metrics.update(error_metrics(name, expected.compare(theirs)))
-            for comparison in map(compare, results, theirs) if baseline.must_equal else ():
-                self._scorecard.judge(
-                    f"{name}_equal", None if comparison else f"the kernel differs from it: {comparison}"
-                )
+            theirs = split(read_all(outputs), checks.parts) if whole else read_all(outputs)
+            self._scorecard.metrics.update(error_metrics(name, expected.split(checks.parts).compare(theirs)))
+            for position, part in enumerate(checks.parts if baseline.must_equal else ()):
+                comparison = compare(checks.results[position], theirs[position])
+                problem = None if comparison else f"the kernel differs from it: {part.label}{comparison}"
+                self._scorecard.judge(f"{name}_equal", problem)
             self._inputs.fill(self._device, self._inputs)  # the baseline is not held to leaving them alone
         outputs.clear()
         self._count(name, baseline.run, inputs)
@@ -150,6 +168,24 @@ class CaseRun:
                 self._record(name, timing.by_trace(self._device, baseline.run, self._inputs.device, self._trial.warmup))
             except NotTraceable as error:
                 self._scorecard.skip([f"time_{name}"], f"it cannot be captured in a trace: {error}")
+
+    def _profile(self, baselines: dict[str, Baseline]) -> None:
+        if reason := self._why_no_profiler or ("a wrong kernel is not timed" if self._scorecard.failed else None):
+            self._scorecard.skip(["device_time"], reason)
+            return
+        paths = {"kernel": self._trial.kernel} | {name: each.run for name, each in baselines.items() if not each.host}
+        for path, function in paths.items():
+            self._scorecard.start(f"profiling {path}")
+            try:
+                calls = profiler.measure(self._device, function, self._inputs.device)
+            except profiler.NotProfiled as error:
+                self._scorecard.skip(["device_time" if path == "kernel" else f"device_time_{path}"], str(error))
+                continue
+            self._record(f"device_{path}", [sum(each.ms for each in call) for call in calls])
+            # Among the samples, which the gate does not judge: to replace an op is no regression.
+            for op in dict.fromkeys(each.op for call in calls for each in call):
+                times = [sum(each.ms for each in call if each.op == op) for call in calls]
+                self._scorecard.samples[f"ms_device_{path}:{op}"] = times
 
     def _record(self, path: str, samples: list[float]) -> None:
         self._scorecard.metrics[f"ms_{path}"] = min(samples)

@@ -23,7 +23,8 @@ from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.guards import Guards
 from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
-from devrun.probe.poison import Poison, which_output
+from devrun.probe.mesh import Part, difference, disagreement, split
+from devrun.probe.poison import Poison
 from devrun.probe.scorecard import Scorecard
 
 MODEL_STEP = "host model"
@@ -39,6 +40,7 @@ CHECKS = (
     "no_leak",
     "trace_equal",
 )
+REPLICA_CHECK = "replicas_equal"
 VALUE_CHECKS = tuple(check for check in CHECKS if check not in ("shape", "no_leak"))
 _TOO_WIDE = "the bound is too wide to judge these results"
 
@@ -60,7 +62,9 @@ class CommonChecks:
         self.outputs: Tensors = []
         """Those of the first call."""
         self.results: list[Array] = []
-        """Their values, if the target computes any."""
+        """Their values, part by part, if the target computes any."""
+        self.parts: list[Part] = []
+        """What each chip holds of each output."""
         self.wrong_result: WrongResult | None = None
         """The first result that was wrong."""
 
@@ -71,7 +75,8 @@ class CommonChecks:
         if not all(tensors.is_on_device(output) for output in self.outputs):
             raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
         self._forms = [tensors.form(output) for output in self.outputs]
-        shapes = [tuple(output.shape) for output in self.outputs]
+        mesh, shards = self._device.mesh, self._trial.shards_of(len(self.outputs))
+        shapes = [mesh.whole_shape(output.shape, shard) for output, shard in zip(self.outputs, shards, strict=True)]
         size = sum(map(math.prod, shapes))
         if self._scorecard.metrics["n"] is None:  # else it is a parameter, as of a matmul
             self._scorecard.metrics["n"] = size
@@ -80,12 +85,13 @@ class CommonChecks:
 
         self._scorecard.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._first.values)
-        problem = expected.shape_problem(shapes) or (None if size else "the output has no elements")
+        problem = self._mesh_problem(expected.shape_problem(shapes)) or (None if size else "the output has no elements")
         self._scorecard.judge("shape", problem)
         if problem:
             return None
+        self.parts = mesh.parts(shapes, shards)
         if self._has_values:
-            comparisons = expected.compare(self.results)
+            comparisons = expected.split(self.parts).compare(self.results)
             self._judge_values("bound", comparisons, self.results, expected, self._first)
             self._scorecard.metrics.update(error_metrics("kernel", comparisons))
             self._scorecard.metrics["neq_host_model"] = self._unequal_to_host_model(expected)
@@ -116,7 +122,7 @@ class CommonChecks:
         """Judge the result that the last warm call gave."""
         self._scorecard.start(MODEL_STEP)
         expected = Expectation.of(self._trial, self._second.values)
-        comparisons = expected.compare(self._second_results)
+        comparisons = expected.split(self.parts).compare(self._second_results)
         cause = "" if all(comparisons) else self._second_cause()
         repeats = all(map(same_bits, self._second_results, self.results))
         blind = "both sets of inputs have the same result, so a stale one would not show" if repeats else None
@@ -125,7 +131,7 @@ class CommonChecks:
         for position, bindings in enumerate(zip(*self._bindings, strict=True)):
             if why := why_unjudged(bindings):
                 cure = "tighten it, or give inputs whose results are larger"
-                self._scorecard.judge("bound", f"{which_output(position, self.results)}{_TOO_WIDE}: {why}; {cure}")
+                self._scorecard.judge("bound", f"{_which(position, self.outputs)}{_TOO_WIDE}: {why}; {cure}")
 
     def trace(self, loop: int) -> None:
         """Captured on the tensors of the last call, as a model does, so an op that remembers that call is found out.
@@ -158,6 +164,15 @@ class CommonChecks:
             self._guards.read_spare_pages()
             self._judge_guards()
 
+    def _mesh_problem(self, shape_problem: str | None) -> str | None:
+        chips = len(self._device.mesh.ids)
+        if (fewest := min(map(tensors.chips_of, self.outputs))) < chips:
+            return f"an output is on only {fewest} of the {chips} chips"
+        if shape_problem and chips > 1:
+            each = " and ".join(str(tuple(output.shape)) for output in self.outputs)
+            return f"{shape_problem}; each of the {chips} chips holds {each}, put together as output_shard says"
+        return shape_problem
+
     def _judge_guards(self) -> None:
         if self._guards.stray_writes:
             self._scorecard.judge("no_stray_write", "\n".join(self._guards.stray_writes))
@@ -172,7 +187,7 @@ class CommonChecks:
             changes = [f"{len(outputs)} outputs, not {len(self._forms)}"]
         else:
             changes = [
-                f"{which_output(position, outputs)}the {what} is {now}, not {first[what]}"
+                f"{_which(position, outputs)}the {what} is {now}, not {first[what]}"
                 for position, (output, first) in enumerate(zip(outputs, self._forms, strict=True))
                 for what, now in tensors.form(output).items()
                 if now != first[what]
@@ -186,30 +201,33 @@ class CommonChecks:
             modelled = as_arrays(self._trial.host_model(*self._first.values))
             if problem := expected.shape_problem([values.shape for values in modelled]):
                 raise ValueError(f"host_model and model disagree: {problem}")
+            modelled = split(modelled, self.parts)
         else:
-            modelled = [tensors.rounded(v, o.dtype) for v, o in zip(expected.values, self.outputs, strict=True)]
+            exact = zip(split(expected.values, self.parts), self.parts, strict=True)
+            modelled = [tensors.rounded(values, self.outputs[part.tensor].dtype) for values, part in exact]
         return sum(map(count_unequal, self.results, modelled))
 
     def _repeat_call(self, number: int) -> None:
         results = self._call_on_poison(self._first, f"call {number}", poison=True)
         if self._has_values:
-            difference = self._difference(results, self.results, self._first)
+            differs = self._difference(results, self.results, self._first)
             self._scorecard.judge(
                 "eager_equal",
-                difference and f"call {number} differs from call 1 on the same input, as in a race\n{difference}",
+                differs and f"call {number} differs from call 1 on the same input, as in a race\n{differs}",
             )
 
     def _call_on_poison(self, inputs: InputSet, name: str, *, poison: bool) -> list[Array]:
         outputs = self._device.call(self._trial.kernel, inputs.device)
         problem = self._judge_form(outputs, name)
-        if [tuple(output.shape) for output in outputs] != [form["shape"] for form in self._forms]:
+        sizes = [[(tuple(each.shape), tensors.chips_of(each)) for each in call] for call in (outputs, self.outputs)]
+        if sizes[0] != sizes[1]:
             raise ValueError(problem)
         if not self._has_values:
             return []
         self._guards.note_outputs(outputs)
         results = read_all(outputs)
         if self._poisoned == tensors.addresses(outputs):
-            self._scorecard.judge("all_written", self._poison.remains(outputs, results, inputs))
+            self._scorecard.judge("all_written", self._poison.remains(outputs, results, self.parts, inputs))
         elif self._poisoned:
             self._scorecard.skip(["all_written"], "the next call's output did not get the poisoned address")
         if poison and self._poison.apply(outputs):
@@ -234,13 +252,12 @@ class CommonChecks:
         self._scorecard.judge("inputs_unchanged", None)
         for inputs in (self._first, self._second):
             for position, (tensor, values) in enumerate(zip(inputs.device, inputs.values, strict=True)):
-                now = tensors.fetch(tensor)
-                if values.size and count_unequal(now, values):
+                if damage := _damage(tensor, values, inputs.parts[position]):
                     self._device.overwrite(tensor, inputs.host[position])
                     cause = "the kernel wrote to input {}"
-                    if count_unequal(tensors.fetch(tensor), values):
+                    if _damage(tensor, values, inputs.parts[position]):
                         cause = "input {} does not survive the trip to the device and back, even with no kernel"
-                    self._scorecard.judge("inputs_unchanged", f"{cause.format(position)}: {compare(now, values)}")
+                    self._scorecard.judge("inputs_unchanged", f"{cause.format(position)}: {damage}")
 
     def _second_cause(self) -> str:
         """Try the model on the first set's values, for every input and then for each in turn."""
@@ -252,7 +269,7 @@ class CommonChecks:
         for position in range(len(self._first.values) if len(self._first.values) > 1 else 0):
             mixed = list(self._second.values)
             mixed[position] = self._first.values[position]
-            if all(Expectation.of(self._trial, mixed).compare(self._second_results)):
+            if all(Expectation.of(self._trial, mixed).split(self.parts).compare(self._second_results)):
                 return f"input {position} was still read from the first call's tensor: {cure}\n"
         if any((values < 0).all() for values in self._second.values):
             return "wrong only for the all-negative input, as when zero padding leaks into the result\n"
@@ -266,7 +283,7 @@ class CommonChecks:
         for number, outputs in enumerate(calls, 1):
             results = read_all(outputs)
             problem = self._difference(results, eager, inputs)
-            if problem and (unwritten := self._poison.remains(outputs, results, inputs)):
+            if problem and (unwritten := self._poison.remains(outputs, results, self.parts, inputs)):
                 problem = f"the replay did not write its output: {unwritten}"
             elif problem and new_input and all(map(same_bits, results, self._second_results)):
                 problem = "the result is that of the old input: the trace has baked its input in"
@@ -287,22 +304,36 @@ class CommonChecks:
             self._scorecard.skip([check], why_blind or _TOO_WIDE)
         else:
             self._scorecard.judge(check, None)
-        for position, comparison in enumerate(comparisons):
-            if not comparison:
-                self._scorecard.judge(check, f"{preface}{which_output(position, results)}{comparison}")
-                self.wrong_result = self.wrong_result or WrongResult(
-                    results[position],
-                    expected.values[position],
-                    expected.bounds[position],
-                    expected.rtol,
-                    inputs.values,
-                )
+        if wrong := [position for position, comparison in enumerate(comparisons) if not comparison]:
+            first, on_chips = wrong[0], expected.split(self.parts)
+            chips = list(dict.fromkeys(self.parts[position].chip for position in wrong))
+            others = f"\nalso wrong: {', '.join(chips[1:])}" if chips[1:] else ""
+            self._scorecard.judge(check, f"{preface}{self.parts[first].label}{comparisons[first]}{others}")
+            self.wrong_result = self.wrong_result or WrongResult(
+                results[first], on_chips.values[first], on_chips.bounds[first], expected.rtol, inputs.values
+            )
+        if has_replicas(self._device, self._trial):
+            self._scorecard.judge(REPLICA_CHECK, disagreement(results, self.parts))
 
     def _difference(self, results: Sequence[Array], earlier: Sequence[Array], inputs: InputSet) -> str | None:
-        for position, (got, wanted) in enumerate(zip(results, earlier, strict=True)):
+        for part, got, wanted in zip(self.parts, results, earlier, strict=True):
             if not same_bits(got, wanted):
                 self.wrong_result = self.wrong_result or WrongResult(got, wanted, np.zeros(()), 0, inputs.values)
-                comparison = compare(got, wanted)
-                words = "the sign of a zero, or the bits of a NaN" if comparison else comparison
-                return f"{which_output(position, results)}{words}"
+                return f"{part.label}{difference(got, wanted)}"
         return None
+
+
+def has_replicas(device: Device, trial: Trial) -> bool:
+    return any(map(device.mesh.has_replicas, trial.shards_of()))
+
+
+def _damage(tensor: Any, values: Array, parts: Sequence[Part]) -> str | None:
+    """How an input on the device differs from its values."""
+    for part, now, before in zip(parts, tensors.fetch(tensor), split([values], parts), strict=True):
+        if before.size and count_unequal(now, before):
+            return f"{part.label}{compare(now, before)}"
+    return None
+
+
+def _which(position: int, outputs: Tensors) -> str:
+    return f"output {position}: " if len(outputs) > 1 else ""

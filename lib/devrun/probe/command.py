@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import signal
 import sys
 import traceback
@@ -23,7 +24,8 @@ from devrun.wire.debugging import allow_inspection
 class Probe:
     """`cases(args)` lists the cases, and `setup(device, case)` makes one of them ready to run.
 
-    `device_options` go to `ttnn.open_device`. The name is the script's, unless one is given.
+    `mesh` is (rows, columns) of chips, or True for all of them in one row. `device_options` go to `ttnn.open_device`,
+    or to `ttnn.open_mesh_device`. The name is the script's, unless one is given.
     """
 
     def __init__(
@@ -33,10 +35,15 @@ class Probe:
         *,
         device_options: Mapping[str, Any] | None = None,
         name: str | None = None,
+        mesh: bool | tuple[int, int] = False,
     ) -> None:
         self._cases, self._setup, self._device_options = cases, setup, device_options or {}
         self._name = name or Path(sys.argv[0]).stem
-        self._parser = _parser()
+        self._parser, self._has_mesh = _parser(), bool(mesh)
+        if mesh:
+            shape = None if mesh is True else "x".join(map(str, mesh))
+            words = f"the mesh to open (default: {shape or 'all chips in one row'})"
+            self._parser.add_argument("--mesh", type=_mesh_shape, default=shape, metavar="ROWSxCOLUMNS", help=words)
         self.add_argument = self._parser.add_argument
         """Adds a flag of the probe's own, as in argparse. Its value is in the `args` that `cases` gets."""
 
@@ -88,7 +95,8 @@ class Probe:
             from devrun.probe.session import Session  # needs ttnn, which `compare` and `--list` do without
         except ModuleNotFoundError as error:
             raise UserError(f"{sys.executable} has no {error.name}; run the probe with a Python that has") from None
-        Session(self._name, self._setup, options, output).run(cases, self._device_options)
+        mesh = self._has_mesh and (options.mesh or True)
+        Session(self._name, self._setup, options, output).run(cases, self._device_options, mesh)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -101,12 +109,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--small", action="store_true", help="run the small cases, without timing them")
     add("--json", type=Path, metavar="PATH", help="keep the list of rows so far in this file")
     add("--no-time", action="store_true", help="check only")
+    add("--no-profiler", action="store_true", help="leave ttnn's device profiler off")
     add("--list", action="store_true", help="print the names of the cases, without opening the device")
     add("--case", action="append", default=[], metavar="GLOB", help="run only these cases; may be repeated")
     add("--skip", action="append", default=[], metavar="GLOB", help="leave these cases out; may be repeated")
     add("--seed", type=_at_least(0), default=0, help="of the input values (default: 0)")
     add("--loop", type=_at_least(1), default=1, metavar="N", help="repeat each call and replay N times, to find races")
     return parser
+
+
+def _mesh_shape(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9][0-9]*)x([1-9][0-9]*)", text)):
+        raise argparse.ArgumentTypeError(f"write the rows and columns of chips as in 2x4, not {text!r}")
+    return int(match[1]), int(match[2])
 
 
 def _at_least(least: int) -> Callable[[str], int]:

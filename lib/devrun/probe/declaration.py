@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,27 @@ def _check_all(name: str, items: Any, kind: type) -> None:
 
 
 @dataclass(frozen=True)
+class Shard:
+    """How a tensor is cut into equal parts for the chips of a mesh. Each field is a dimension of the tensor."""
+
+    dim: int | None = None
+    """Cut over all the chips, in row-major order."""
+    _: KW_ONLY
+    axis0: int | None = None
+    """Cut along the mesh's first axis. Along an axis that is not given, the chips hold copies."""
+    axis1: int | None = None
+
+    def __post_init__(self) -> None:
+        if (self.dim is None) == (self.axis0 is None and self.axis1 is None):
+            raise TypeError("a Shard takes either a dimension, or axis0, axis1 or both; for copies, give no Shard")
+
+
+def _check_shard(name: str, shard: Any) -> None:
+    if not (shard is None or isinstance(shard, Shard)):
+        raise TypeError(f"{name} is made with Shard(...), such as Shard(-1), not {shard!r}")
+
+
+@dataclass(frozen=True)
 class Input:
     """One tensor that the kernel takes. The harness makes two sets of values for it."""
 
@@ -68,6 +89,11 @@ class Input:
     An array is the first set, and is shuffled for the second."""
     memory_config: Any = None
     """`DRAM_MEMORY_CONFIG` by default."""
+    shard: Shard | None = None
+    """On a mesh. By default every chip gets a copy. `shape` is that of the whole."""
+
+    def __post_init__(self) -> None:
+        _check_shard("an Input's shard", self.shard)
 
 
 @dataclass(frozen=True)
@@ -138,8 +164,23 @@ class Trial:
     """Calls made just before the timing."""
     release: Callable[[], object] | None = None
     """Frees what the set-up put on the device."""
+    output_shard: Shard | Sequence[Shard | None] | None = None
+    """On a mesh, how the chips' outputs make up the model's result. By default each has all of it."""
 
     def __post_init__(self) -> None:
         _check_all("inputs", self.inputs, Input)
         _check_all("baselines", self.baselines.values(), Baseline)
         _check_all("checks", self.checks.values(), Check)
+        for shard in self._output_shards:
+            _check_shard("output_shard", shard)
+
+    @property
+    def _output_shards(self) -> list[Shard | None]:
+        return list(self.output_shard) if isinstance(self.output_shard, Sequence) else [self.output_shard]
+
+    def shards_of(self, outputs: int | None = None) -> list[Shard | None]:
+        """One for each of that many outputs, or as they were given."""
+        given = self._output_shards
+        if outputs is not None and len(given) not in (1, outputs):
+            raise ValueError(f"there are {outputs} outputs, but output_shard has {len(given)} entries")
+        return given * (outputs or 1) if len(given) == 1 else given

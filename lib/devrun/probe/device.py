@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from devrun.errors import UserError
 from devrun.probe import tensors
+from devrun.probe.draining import draining_after_operations
+from devrun.probe.mesh import Mesh
 from devrun.probe.runtime import Runtime
 from devrun.probe.waits import WAITS, announcing_operations
 from devrun.wire import events
@@ -18,6 +22,8 @@ import ttnn
 
 Tensors = list[Any]
 """Device tensors. Clearing the list frees them, but leaves alone any that the op or the harness still holds."""
+WantedMesh = bool | tuple[int, int]
+"""Rows and columns of chips; True for all of them in one row; False for one chip that is no mesh."""
 _TRACE_REGION_BYTES = 64 << 20
 # Opening resets cores and loads firmware on every chip, which takes far longer than one operation.
 _OPENING_OPERATIONS = 10
@@ -32,31 +38,43 @@ class Device:
         self.handle = handle
         self.runtime = runtime
 
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        if self.handle.get_num_devices() == 1:
+            return Mesh()
+        rows, columns = self.handle.shape
+        return Mesh((rows, columns), self.handle.get_device_ids())
+
     @classmethod
     @contextlib.contextmanager
-    def opened(cls, runtime: Runtime, options: Mapping[str, Any]) -> Iterator[Device]:
-        defaults = {"device_id": 0, **({} if runtime.lacks("trace") else {"trace_region_size": _TRACE_REGION_BYTES})}
+    def opened(cls, runtime: Runtime, options: Mapping[str, Any], mesh: WantedMesh = False) -> Iterator[Device]:
         WAITS.queued = _OPENING_OPERATIONS
         with WAITS.on("opening the device"):
-            handle = ttnn.open_device(**{**defaults, **options})
+            options = {**_default_options(runtime), **options}
+            handle = _open_mesh(mesh, options) if mesh else ttnn.open_device(**{"device_id": 0, **options})
         WAITS.queued = 0
         gc.freeze()  # spares each collection in `allocated_bytes` a walk through all of torch
         try:
             handle.enable_program_cache()
             # Only fast dispatch has a queue; the same targets have traces.
-            with announcing_operations(queues=not runtime.lacks("trace")):
+            queues = not runtime.lacks("trace")
+            drains = queues and runtime is Runtime.SIM
+            with (
+                announcing_operations(queues=queues),
+                draining_after_operations(handle) if drains else contextlib.nullcontext(),
+            ):
                 yield cls(handle, runtime)
         finally:
             gc.unfreeze()
             WAITS.queued += 1
             with WAITS.on("closing the device"):
-                ttnn.close_device(handle)
+                (ttnn.close_mesh_device if mesh else ttnn.close_device)(handle)
 
     def board(self) -> str | None:
-        if self.runtime is not Runtime.CARD:
-            return None
         if named := os.environ.get(events.BOARD_VARIABLE):
             return named  # the supervisor's name, which the row of a case that hangs will carry too
+        if self.runtime is not Runtime.CARD:
+            return None
         kind = self.handle.arch() if self.runtime.lacks("cluster.get_cluster_type") else ttnn.cluster.get_cluster_type()
         return kind.name.lower()
 
@@ -121,6 +139,26 @@ class Device:
         return seconds
 
 
+def _default_options(runtime: Runtime) -> dict[str, Any]:
+    options: dict[str, Any] = {} if runtime.lacks("trace") else {"trace_region_size": _TRACE_REGION_BYTES}
+    if runtime is Runtime.DRY and ttnn.get_num_devices() > 1:
+        # The mock of such a board dispatches from Ethernet cores, and yet refuses the row that this leaves free.
+        options["dispatch_core_config"] = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)
+    return options
+
+
+def _open_mesh(wanted: WantedMesh, options: dict[str, Any]) -> Any:
+    rows, columns = wanted if isinstance(wanted, tuple) else (1, ttnn.get_num_devices())
+    if rows * columns > ttnn.get_num_devices():
+        raise UserError(
+            f"a mesh of {rows}x{columns} needs {rows * columns} chips, and ttnn has {ttnn.get_num_devices()}"
+        )
+    fabric = options.pop("fabric_config", ttnn.FabricConfig.FABRIC_1D if rows * columns > 1 else None)
+    if fabric is not None:
+        ttnn.set_fabric_config(fabric)
+    return ttnn.open_mesh_device(ttnn.MeshShape(rows, columns), **options)
+
+
 def describe(error: BaseException) -> str:
     """On one line, without the native backtrace that ttnn appends."""
     return " ".join(f"{type(error).__name__}: {error}".partition("backtrace:")[0].split())
@@ -135,4 +173,5 @@ def as_tensors(result: Any) -> Tensors:
 
 
 def read_all(outputs: Tensors) -> list[Any]:
-    return [tensors.read(output) for output in outputs]
+    """Output by output, and within each chip by chip."""
+    return [values for output in outputs for values in tensors.read_chips(output)]

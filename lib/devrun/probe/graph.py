@@ -57,6 +57,8 @@ def _bytes_moved(graph: list[Node], start: Node, end: Node) -> int:
         return [int(graph[n]["params"].get("size", 0)) for n in numbers if graph[n]["node_type"] == "tensor"]
 
     name, read, written = start["params"]["name"], sizes(start["input_tensors"]), sum(sizes(end["connections"]))
+    if "GenericOp" in name:  # which lists its output among its inputs
+        read = read[:-1]
     if "SliceWrite" in name:
         return 2 * min(read)
     if any(word in name for word in _READS_A_PART):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from devrun.probe import tensors
+from devrun.probe.declaration import Shard
 from devrun.probe.device import Device, Tensors
 from devrun.probe.dram import Allocation, Block, Dram
 
@@ -121,9 +122,11 @@ class Guards:
         """Returns those whose memory was free."""
         filled = []
         for guard, stripe in _stripes(dram, guards):
-            words = tensors.read(stripe)  # the other banks hold the sentinel of a poisoned output
-            words[guard.first_bank :] = _PATTERN
-            self._device.overwrite(stripe, tensors.on_host(words, stripe.dtype, stripe.layout))
+            words = np.stack(tensors.read_chips(stripe))  # the other banks hold the sentinel of a poisoned output
+            words[:, guard.first_bank :] = _PATTERN
+            each_chips = tensors.spread(self._device.handle, Shard(0))
+            host = tensors.on_host(np.concatenate(words), stripe.dtype, stripe.layout, **each_chips)
+            self._device.overwrite(stripe, host)
             filled.append(guard)
         return filled
 
@@ -136,14 +139,15 @@ class Guards:
         return read
 
     def _inspect(self, guard: _Guard, stripe: Any) -> None:
-        changed = tensors.read(stripe)[guard.first_bank :] != _PATTERN
-        if changed.any():
-            first = int(np.flatnonzero(changed.any(axis=1))[0])
-            page = "" if guard.first_page is None else f"page {guard.first_page + first}, which is in "
-            self.stray_writes.append(
-                f"the kernel wrote {4 * np.count_nonzero(changed)} bytes {guard.where}, "
-                f"starting in {page}DRAM bank {guard.first_bank + first} at {guard.block.address:#x}"
-            )
+        for chip, words in zip(self._device.mesh.chips, tensors.read_chips(stripe), strict=True):
+            changed = words[guard.first_bank :] != _PATTERN
+            if changed.any():
+                first = int(np.flatnonzero(changed.any(axis=1))[0])
+                page = "" if guard.first_page is None else f"page {guard.first_page + first}, which is in "
+                self.stray_writes.append(
+                    f"{chip and f'{chip}: '}the kernel wrote {4 * np.count_nonzero(changed)} bytes {guard.where}, "
+                    f"starting in {page}DRAM bank {guard.first_bank + first} at {guard.block.address:#x}"
+                )
 
 
 def _stripes(dram: Dram, guards: list[_Guard]) -> Iterator[tuple[_Guard, Any]]:

@@ -13,9 +13,10 @@ from devrun.probe import tensors
 from devrun.probe.binding import Binding
 from devrun.probe.chunks import Array, as_array
 from devrun.probe.comparison import Comparison, compare
-from devrun.probe.declaration import Input, Trial, negative, normal
+from devrun.probe.declaration import Input, Shard, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
 from devrun.probe.guards import Guards
+from devrun.probe.mesh import Part, join, split
 
 import ttnn
 
@@ -26,6 +27,8 @@ class InputSet:
     device: Tensors
     values: list[Array]
     """As the device holds them, in the types that the model takes."""
+    parts: list[list[Part]]
+    """For each input, what each chip holds of it."""
 
     def fill(self, device: Device, source: InputSet) -> None:
         """Write a set's values into this set's device tensors, in place."""
@@ -33,24 +36,36 @@ class InputSet:
             device.overwrite(tensor, host)
 
 
-def draw(guards: Guards, inputs: Sequence[Input], seed: int, case: str, *, second: bool) -> InputSet:
+def draw(device: Device, guards: Guards, inputs: Sequence[Input], seed: int, case: str, *, second: bool) -> InputSet:
     """The values depend on the seed and the case's name alone, not on which cases ran before."""
     name = int.from_bytes(hashlib.sha256(case.encode()).digest()[:8], "big")
-    drawn = InputSet([], [], [])
+    drawn = InputSet([], [], [], [])
     for position, declared in enumerate(inputs):
         values = _values(declared, np.random.default_rng([seed, name, position, int(second)]), second)
         dtype = ttnn.bfloat16 if declared.dtype is None else declared.dtype
         if not isinstance(dtype, ttnn.DataType):
             raise TypeError(f"the dtype of input {position} is one of ttnn's, such as ttnn.bfloat16, not {dtype!r}")
-        host = tensors.on_host(values, dtype, ttnn.TILE_LAYOUT if declared.layout is None else declared.layout)
-        held = tensors.fetch(host)
-        held = held.astype(np.int64) if isinstance(held, np.ndarray) else held.double().numpy()
+        parts = device.mesh.parts([values.shape], [declared.shard])
+        layout = ttnn.TILE_LAYOUT if declared.layout is None else declared.layout
+        host = tensors.on_host(values, dtype, layout, **tensors.spread(device.handle, _from_the_front(declared)))
+        held = join([_widened(part) for part in tensors.fetch(host)], parts, values.shape)
+        drawn.parts.append(parts)
         held.flags.writeable = False  # a model that changed them would move what the later checks expect
         drawn.host.append(host)
         drawn.values.append(held)
         memory_config = declared.memory_config or ttnn.DRAM_MEMORY_CONFIG
         drawn.device.append(guards.upload(f"input {position}", host, memory_config, watch_spare_pages=second))
     return drawn
+
+
+def _from_the_front(declared: Input) -> Shard | None:
+    """ttnn's mappers do not all take a negative dimension."""
+    shard, rank = declared.shard, max(len(declared.shape), 1)
+    return shard and Shard(**{field: dim % rank for field, dim in vars(shard).items() if dim is not None})
+
+
+def _widened(values: Any) -> Array:
+    return values.astype(np.int64) if isinstance(values, np.ndarray) else values.double().numpy()
 
 
 def _values(declared: Input, rng: np.random.Generator, second: bool) -> Array:
@@ -91,6 +106,14 @@ class Expectation:
 
     def bindings(self, inputs: Sequence[Array]) -> list[Binding]:
         return [Binding.of(*output, self.rtol, inputs) for output in zip(self.values, self.bounds, strict=True)]
+
+    def split(self, parts: Sequence[Part]) -> Expectation:
+        """With an entry for each part in place of each output."""
+        bounds = [self.bounds[part.tensor] for part in parts]
+        for position, part in enumerate(parts):
+            if part.region and bounds[position].ndim:
+                bounds[position] = np.broadcast_to(bounds[position], self.values[part.tensor].shape)[part.region]
+        return Expectation(split(self.values, parts), bounds, self.rtol)
 
     def compare(self, actual: Sequence[Array]) -> list[Comparison]:
         return [

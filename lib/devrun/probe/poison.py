@@ -13,6 +13,7 @@ from devrun.probe.comparison import compare
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, Tensors
 from devrun.probe.inputs import InputSet, as_arrays
+from devrun.probe.mesh import Part, split
 
 
 class Poison:
@@ -32,22 +33,20 @@ class Poison:
             self._device.overwrite(output, self._filled[key])
         return True
 
-    def remains(self, outputs: Tensors, results: Sequence[Array], inputs: InputSet) -> str | None:
+    def remains(
+        self, outputs: Tensors, results: Sequence[Array], parts: Sequence[Part], inputs: InputSet
+    ) -> str | None:
         """Where the results of a call on `inputs` still hold the sentinel, in words."""
-        for position, (output, values) in enumerate(zip(outputs, results, strict=True)):
-            sentinel = tensors.sentinel(output.dtype)
+        for position, (part, values) in enumerate(zip(parts, results, strict=True)):
+            sentinel = tensors.sentinel(outputs[part.tensor].dtype)
             left = values == sentinel
             if left.any():
                 # It may be the right answer, above all in a small integer type.
-                left &= as_arrays(self._trial.model(*inputs.values))[position] != sentinel
+                left &= split(as_arrays(self._trial.model(*inputs.values)), parts)[position] != sentinel
             if left.any():
                 return (
-                    f"{which_output(position, results)}{np.count_nonzero(left)} of {left.size} elements were never "
+                    f"{part.label}{np.count_nonzero(left)} of {left.size} elements were never "
                     "written: they still hold the sentinel that the harness put there\n"
                     f"where: {compare(left, np.zeros_like(left)).where}"
                 )
         return None
-
-
-def which_output(position: int, outputs: Sequence[Any]) -> str:
-    return f"output {position}: " if len(outputs) > 1 else ""

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import gc
 import importlib.metadata
+import os
 import platform
 import sys
 import time
@@ -16,18 +17,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from devrun.errors import UserError
+from devrun.probe import profiler
 from devrun.probe.artifacts import ArtifactStore
 from devrun.probe.case_run import CaseRun
 from devrun.probe.cases import parameters
 from devrun.probe.checks import MODEL_STEP
 from devrun.probe.declaration import Case, Trial
-from devrun.probe.device import Device, describe
+from devrun.probe.device import Device, WantedMesh, describe
 from devrun.probe.output import Output, send_native_output_to_stderr
 from devrun.probe.runtime import Runtime, watcher_is_on
 from devrun.probe.scorecard import Scorecard
 from devrun.probe.waits import WAITS
 from devrun.wire import events
-from devrun.wire.rows import Status
+from devrun.wire.rows import Row, Status
 
 
 class Session:
@@ -38,9 +41,12 @@ class Session:
         self._runtime = Runtime.current()
         output.why_no_values = self._runtime.lacks("values")
         self._store = ArtifactStore(probe)
-        self._board: str | None = None
+        self._board = os.environ.get(events.BOARD_VARIABLE) or None
+        self._mesh: Row = {}
+        unwanted = options.no_profiler or options.small or options.no_time
+        self._why_no_profiler = profiler.switch_on(self._runtime, "--no-profiler was given" if unwanted else None)
 
-    def run(self, cases: Mapping[str, Case], device_options: Mapping[str, Any]) -> None:
+    def run(self, cases: Mapping[str, Case], device_options: Mapping[str, Any], mesh: WantedMesh) -> None:
         if self._runtime is not Runtime.EMU:
             send_native_output_to_stderr()
         events.send(events.ProbeStarted(self._probe, self._options.seed, _versions(self._runtime)))
@@ -50,12 +56,15 @@ class Session:
         started, waited = time.perf_counter(), WAITS.seconds
         try:
             events.send(events.StepStarted("open device"))
-            with Device.opened(self._runtime, device_options) as device:
+            with Device.opened(self._runtime, device_options, mesh) as device:
                 self._board = device.board()
+                self._mesh = {"mesh": device.mesh.shape} if mesh else {}
                 try:
                     self._run_cases(device, waiting)
                 finally:
                     events.send(events.StepStarted("close device"))
+        except UserError as error:
+            self._output.trouble = str(error)
         except RuntimeError as error:
             traceback.print_exc()
             self._output.trouble = f"the device failed: {describe(error)}"
@@ -77,6 +86,9 @@ class Session:
             events.send(events.CaseStarted(name, parameters(case)))
             try:
                 self._run_case(device, name, case, scorecard)
+            except UserError as error:
+                scorecard.end(Status.ERROR, f"in {scorecard.step}: {error}")
+                self._output.note(f"{name}: {error}")
             except (Exception, SystemExit) as error:  # a kernel's sys.exit(0) must not end the probe as a pass
                 traceback.print_exc()
                 scorecard.end(Status.ERROR, f"in {scorecard.step}: {describe(error)}")
@@ -93,7 +105,7 @@ class Session:
             raise TypeError(f"the set-up returns a Trial, not {type(trial).__name__}")
         release = trial.release or (lambda: None)
         try:
-            CaseRun(device, name, trial, scorecard, self._options).run(self._store)
+            CaseRun(device, name, trial, scorecard, self._options, self._why_no_profiler).run(self._store)
         except Exception:
             with contextlib.suppress(Exception):  # the first error is the one to report
                 release()
@@ -108,7 +120,11 @@ class Session:
 
     def _new_scorecard(self, name: str, case: Case) -> Scorecard:
         identity = {"probe": self._probe, "case": name, "target": self._runtime.value, "board": self._board}
-        return Scorecard({**identity, "seed": self._options.seed, "watcher": watcher_is_on()}, parameters(case))
+        if variant := os.environ.get(events.VARIANT_VARIABLE):
+            identity["target_variant"] = variant
+        return Scorecard(
+            {**identity, "seed": self._options.seed, "watcher": watcher_is_on()}, parameters(case) | self._mesh
+        )
 
 
 def _versions(runtime: Runtime) -> dict[str, str]:

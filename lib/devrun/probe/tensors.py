@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from devrun.probe.chunks import Array, as_array
+from devrun.probe.declaration import Shard
 from devrun.probe.waits import WAITS
 
 import ttnn
@@ -29,10 +30,21 @@ def on_host(values: Array, dtype: Any, layout: Any, **options: Any) -> Any:
     return ttnn.from_torch(torch.from_numpy(staged), dtype=dtype, layout=layout, **options)
 
 
+def spread(handle: Any, shard: Shard | None) -> dict[str, Any]:
+    """The options that make `on_host` give a tensor for all the chips of this device."""
+    if handle.get_num_devices() == 1:
+        return {}
+    if shard is None:
+        return {"mesh_mapper": ttnn.ReplicateTensorToMesh(handle)}
+    if shard.dim is not None:
+        return {"mesh_mapper": ttnn.ShardTensorToMesh(handle, shard.dim)}
+    return {"mesh_mapper": ttnn.ShardTensor2dMesh(handle, tuple(handle.shape), (shard.axis0, shard.axis1))}
+
+
 def filled_like(tensor: Any, value: float) -> Any:
     """A tensor on the host that can be copied into this one, which takes the same tile too."""
-    tile = {"tile": tensor.tile} if tile_shape(tensor) else {}
-    return on_host(np.broadcast_to(value, tuple(tensor.shape)), tensor.dtype, tensor.layout, **tile)
+    options = spread(tensor.device(), None) | ({"tile": tensor.tile} if tile_shape(tensor) else {})
+    return on_host(np.broadcast_to(value, tuple(tensor.shape)), tensor.dtype, tensor.layout, **options)
 
 
 def tile_shape(tensor: Any) -> tuple[int, ...] | None:
@@ -47,8 +59,14 @@ def form(tensor: Any) -> dict[str, Any]:
         "layout": tensor.layout.name.lower(),
         "padded shape": tuple(tensor.padded_shape),
         "tile": tile_shape(tensor),
+        "number of chips": chips_of(tensor),
         "memory": str(tensor.memory_config()) if is_on_device(tensor) else "the host's",
     }
+
+
+def chips_of(tensor: Any) -> int:
+    """How many hold a part of it."""
+    return len(ttnn.get_device_tensors(tensor))
 
 
 def is_on_device(tensor: Any) -> bool:
@@ -57,18 +75,26 @@ def is_on_device(tensor: Any) -> bool:
 
 def read(tensor: Any) -> Array:
     """A ttnn tensor's values in its logical shape, as float32, which holds every ttnn float exactly, or as integers."""
-    return as_array(fetch(tensor))
+    values, *others = read_chips(tensor)
+    if others:
+        raise ValueError(f"this tensor has a part on each of {1 + len(others)} chips; read it with read_chips")
+    return values
 
 
-def fetch(tensor: Any) -> Any:
-    """Like `read`, but floats are left as a torch tensor, which for bfloat16 spares a copy of twice the size."""
+def read_chips(tensor: Any) -> list[Array]:
+    """Like `read`, for each chip of a mesh in row-major order."""
+    return [as_array(values) for values in fetch(tensor)]
+
+
+def fetch(tensor: Any) -> list[Any]:
+    """Like `read_chips`, but floats are left as torch tensors, which for bfloat16 spares a copy of twice the size."""
     if is_on_device(tensor):
         with WAITS.on("reading a tensor"):
             tensor = ttnn.from_device(tensor)
         WAITS.queued = 0
-    values = ttnn.to_torch(tensor)
+    parts = map(ttnn.to_torch, ttnn.get_device_tensors(tensor))
     # Some releases hand unsigned values over in torch's signed types.
-    return values if values.is_floating_point() else values.numpy().astype(tensor.dtype.name.lower())
+    return [part if part.is_floating_point() else part.numpy().astype(tensor.dtype.name.lower()) for part in parts]
 
 
 def rounded(values: Array, dtype: Any) -> Array:
