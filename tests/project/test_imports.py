@@ -10,6 +10,7 @@ import pytest
 
 ALLOWED = {
     "wire": {"pytest"},  # by its pytest plugin alone, which nothing but pytest imports
+    "reference": {"numpy", "torch"},
     **dict.fromkeys(
         ("probe", "ops", "opcheck", "emu"), frozenset({"numpy", "torch", "functorch", "ttnn"})
     ),  # torch ships functorch

@@ -23,20 +23,20 @@ from typing import TYPE_CHECKING, Any
 from devrun.emu.fallback import offer_emulation
 
 if TYPE_CHECKING:
-    from devrun.probe.chunks import Array as Array
     from devrun.probe.command import Probe as Probe
-    from devrun.probe.comparison import Comparison as Comparison
-    from devrun.probe.comparison import compare as compare
     from devrun.probe.declaration import *  # noqa: F403
     from devrun.probe.graph import Footprint as Footprint
     from devrun.probe.graph import footprint as footprint
     from devrun.probe.tensors import read as read
     from devrun.probe.tensors import read_chips as read_chips
+    from devrun.reference.chunks import Array as Array
+    from devrun.reference.comparison import Comparison as Comparison
+    from devrun.reference.comparison import compare as compare
 
 _EXPORTS = {
-    "command": ["Probe"],
-    "comparison": ["Comparison", "compare"],
-    "declaration": [
+    "probe.command": ["Probe"],
+    "reference.comparison": ["Comparison", "compare"],
+    "probe.declaration": [
         "Baseline",
         "Case",
         "Check",
@@ -48,9 +48,9 @@ _EXPORTS = {
         "negative",
         "normal",
     ],
-    "graph": ["Footprint", "footprint"],
-    "chunks": ["Array"],
-    "tensors": ["read", "read_chips"],
+    "probe.graph": ["Footprint", "footprint"],
+    "reference.chunks": ["Array"],
+    "probe.tensors": ["read", "read_chips"],
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]
 
@@ -60,7 +60,7 @@ offer_emulation()
 def __getattr__(name: str) -> Any:
     for module, names in _EXPORTS.items():
         if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return getattr(importlib.import_module(f"devrun.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from devrun.probe.chunks import Array
 from devrun.probe.error_map import error_map
+from devrun.reference.chunks import Array
 from devrun.wire.events import ARTIFACTS_VARIABLE
 
 CASE_BYTES = 128 << 20

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devrun.probe.chunks import Array
+from devrun.reference.chunks import Array
 
 _NEARLY_ALL = 0.99
 _CANCELLATION = 32

@@ -11,7 +11,6 @@ import numpy as np
 from devrun.probe import profiler, tensors, timing
 from devrun.probe.artifacts import ArtifactStore
 from devrun.probe.checks import CHECKS, REPLICA_CHECK, VALUE_CHECKS, CommonChecks, has_replicas
-from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Baseline, Outcome, Trial
 from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
@@ -19,6 +18,7 @@ from devrun.probe.guards import Guards
 from devrun.probe.inputs import Expectation, draw, error_metrics
 from devrun.probe.mesh import split
 from devrun.probe.scorecard import Scorecard
+from devrun.reference.comparison import Comparison, compare
 
 
 class CaseRun:

@@ -17,8 +17,6 @@ import numpy as np
 from devrun.probe import tensors
 from devrun.probe.artifacts import WrongResult
 from devrun.probe.binding import Binding, why_unjudged
-from devrun.probe.chunks import Array, same_bits
-from devrun.probe.comparison import Comparison, compare, count_unequal
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.guards import Guards
@@ -26,6 +24,8 @@ from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
 from devrun.probe.mesh import Part, difference, disagreement, split
 from devrun.probe.poison import Poison
 from devrun.probe.scorecard import Scorecard
+from devrun.reference.chunks import Array, same_bits
+from devrun.reference.comparison import Comparison, compare, count_unequal
 
 MODEL_STEP = "host model"
 # Causes come before their symptoms: a kernel that damages its input also fails most of the later ones.

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from devrun.probe.chunks import Array
-from devrun.probe.comparison import Comparison
+from devrun.reference.chunks import Array
+from devrun.reference.comparison import Comparison
 from devrun.wire.rows import Row
 
 Case = dict[str, Any]

@@ -8,8 +8,8 @@ import zlib
 
 import numpy as np
 
-from devrun.probe.chunks import TILE, Array, Operand, chunks
-from devrun.probe.comparison import bound_of, match_non_finite
+from devrun.reference.chunks import TILE, Array, Operand, chunks
+from devrun.reference.comparison import bound_of, match_non_finite
 
 # Each pixel shows the highest of its elements' levels.
 _PADDING, _EXACT, _WITHIN, _OUTSIDE, _FAR_OUTSIDE, _NON_FINITE, _GRID, _GAP = range(8)

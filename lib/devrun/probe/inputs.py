@@ -11,12 +11,12 @@ import numpy as np
 
 from devrun.probe import tensors
 from devrun.probe.binding import Binding
-from devrun.probe.chunks import Array, as_array
-from devrun.probe.comparison import Comparison, compare
 from devrun.probe.declaration import Input, Shard, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
 from devrun.probe.guards import Guards
 from devrun.probe.mesh import Part, join, split
+from devrun.reference.chunks import Array, as_array
+from devrun.reference.comparison import Comparison, compare
 
 import ttnn
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devrun.probe.chunks import Array, same_bits
-from devrun.probe.comparison import compare
 from devrun.probe.declaration import Shard
+from devrun.reference.chunks import Array, same_bits
+from devrun.reference.comparison import compare
 
 Shape = tuple[int, ...]
 

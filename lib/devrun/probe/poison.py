@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from devrun.probe import tensors
-from devrun.probe.chunks import Array
-from devrun.probe.comparison import compare
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, Tensors
 from devrun.probe.inputs import InputSet, as_arrays
 from devrun.probe.mesh import Part, split
+from devrun.reference.chunks import Array
+from devrun.reference.comparison import compare
 
 
 class Poison:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from devrun.probe.chunks import Array, as_array
 from devrun.probe.declaration import Shard
 from devrun.probe.waits import WAITS
+from devrun.reference.chunks import Array, as_array
 
 import ttnn
 

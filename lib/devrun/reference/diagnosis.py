@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from devrun.probe.chunks import TILE, Array, Chunk, Operand
+from devrun.reference.chunks import TILE, Array, Chunk, Operand
 
 _SAMPLES_PER_CHUNK = 64
 _LISTED = 6

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from devrun.probe import chunks, compare
-from devrun.probe.comparison import count_unequal
+from devrun.probe import compare
+from devrun.reference import chunks
+from devrun.reference.comparison import count_unequal
 
 NAN, INF = math.nan, math.inf
 

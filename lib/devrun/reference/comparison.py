@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from devrun.probe.chunks import Array, Chunk, Operand, as_array, chunks
-from devrun.probe.diagnosis import Diagnosis
+from devrun.reference.chunks import Array, Chunk, Operand, as_array, chunks
+from devrun.reference.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,83 @@
+"""A ttnn call as plain values on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from devrun.reference.formats import Format
+from devrun.reference.uncertainty import Uncertainty
+
+_SETTINGS = (
+    *("math_fidelity", "math_approx_mode", "fp32_dest_acc_en", "packer_l1_acc"),
+    *("in0_block_w", "fused_activation", "op_type", "params", "activation", "weights_dtype"),
+    *("k_chunk_size", "exp_approx_mode"),
+)
+"""The attributes of ttnn's configuration objects that bear on values."""
+
+
+@dataclass(frozen=True, eq=False)
+class HostTensor:
+    values: torch.Tensor
+    """float64, in the logical shape."""
+    format: Format
+    error: Uncertainty = field(default_factory=Uncertainty)
+    """How far the device's tensor may be from `values`. None of it, if they were read from the device."""
+    tiled: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    name: str
+    """Such as `ttnn.add`."""
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, args: Any, kwargs: Mapping[str, Any], read: Callable[[Any], HostTensor]) -> Call:
+        """From ttnn's own arguments. `read` is given each ttnn tensor among them."""
+        return cls(name, plain(tuple(args), read), plain(dict(kwargs), read))
+
+    @property
+    def tensors(self) -> list[HostTensor]:
+        return list(tensors_in((self.args, self.kwargs)))
+
+
+def plain(value: Any, read: Callable[[Any], HostTensor]) -> Any:
+    """A data type becomes a `Format`, another enum its name, a shape a tuple, and a configuration a dict."""
+    kind = type(value).__name__
+    if value is None or isinstance(value, bool | int | float | str | slice | torch.Tensor | type(...)):
+        return value
+    if kind == "Tensor":
+        return read(value)
+    if isinstance(value, dict):
+        return {key: plain(each, read) for key, each in value.items()}
+    if isinstance(value, list | tuple) or kind == "Shape":
+        return tuple(plain(each, read) for each in value)
+    if hasattr(type(value), "__members__"):
+        return Format.__members__.get(value.name, value.name) if kind == "DataType" else value.name
+    if hasattr(value, "__array__"):
+        return value.tolist()
+    return {"type": kind} | {name: plain(getattr(value, name), read) for name in _SETTINGS if hasattr(value, name)}
+
+
+def tensors_in(value: Any) -> Iterator[HostTensor]:
+    if isinstance(value, HostTensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(each)
+
+
+def with_tensors(value: Any, convert: Callable[[HostTensor], Any]) -> Any:
+    """The same arguments, with each tensor converted."""
+    if isinstance(value, HostTensor):
+        return convert(value)
+    if isinstance(value, dict):
+        return {key: with_tensors(each, convert) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(with_tensors(each, convert) for each in value)
+    return value

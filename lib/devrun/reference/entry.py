@@ -1,0 +1,147 @@
+"""What is known about one op, and the table of all of them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from devrun.reference.call import Call, HostTensor, tensors_in, with_tensors
+from devrun.reference.formats import Format
+from devrun.reference.samples import Sample
+from devrun.reference.uncertainty import Uncertainty
+
+OUTPUT_KEYWORDS = ("output_tensor", "optional_output_tensor", "optional_tensor")
+PLACEMENT_KEYWORDS = frozenset(
+    {"memory_config", "dtype", "compute_kernel_config", "program_config", "core_grid", "sub_core_grids"}
+    | {"queue_id", "cq_id", "sub_device_id", "use_multicore", *OUTPUT_KEYWORDS}
+)
+"""They say where and how precisely an op computes, not what. Every entry accepts them without listing them."""
+
+
+class CannotJudgeError(Exception):
+    """Raised by an entry for arguments that it does not cover."""
+
+
+def covered(condition: object, what: str) -> None:
+    if not condition:
+        raise CannotJudgeError(what)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What an error model is given."""
+
+    arguments: Mapping[str, Any]
+    """By the names of the exact function's parameters, with its defaults. Tensors are `HostTensor`s."""
+    exact: torch.Tensor
+    format: Format
+    """Of the result."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments.get(name)
+
+    @property
+    def tensors(self) -> list[HostTensor]:
+        return list(tensors_in({name: each for name, each in self.arguments.items() if name not in OUTPUT_KEYWORDS}))
+
+
+@dataclass(frozen=True)
+class OpEntry:
+    name: str
+    """Such as `ttnn.add`."""
+    exact: Callable[..., Any]
+    """Has the op's parameters, and gets float64 torch tensors. Returns a new tensor or a view, or a tuple of them."""
+    error: Callable[[Evaluation], Uncertainty] | None = None
+    """The error before the result is stored, with what the operands carry. None if the op only moves values."""
+    samples: Sequence[Sample] = ()
+    in_place: bool = False
+    """The result is written over the first tensor."""
+    aliases: Sequence[str] = ()
+    ignores: Sequence[str] = ()
+    """More keywords that have no bearing on the exact result."""
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.exact)
+
+    def bind(self, call: Call) -> inspect.BoundArguments:
+        """An argument that the entry does not know may change the result, so it is never passed over."""
+        known, ignored = self.signature.parameters, PLACEMENT_KEYWORDS.union(self.ignores)
+        kwargs = {name: value for name, value in call.kwargs.items() if name in known or name not in ignored}
+        kwargs = {name: value for name, value in kwargs.items() if name in known or value is not None}
+        try:
+            bound = self.signature.bind(*call.args, **kwargs)
+        except TypeError as error:
+            raise CannotJudgeError(f"these arguments: {error}") from None
+        bound.apply_defaults()
+        return bound
+
+    def overwritten(self, call: Call) -> list[HostTensor]:
+        """The tensors that the op may change."""
+        outputs = list(tensors_in([call.kwargs.get(name) for name in OUTPUT_KEYWORDS]))
+        return call.tensors[:1] + outputs if self.in_place else outputs
+
+    def compute(self, call: Call, part: Callable[[HostTensor], torch.Tensor] | None = None) -> list[torch.Tensor]:
+        """The exact results. `part` gives what to take in place of each tensor's values."""
+        bound = self.bind(call)
+        args, kwargs = with_tensors((bound.args, bound.kwargs), part or (lambda tensor: tensor.values))
+        results = self.exact(*args, **kwargs)
+        return list(results) if isinstance(results, list | tuple) else [results]
+
+    def expect(self, call: Call, formats: Sequence[Format]) -> list[HostTensor]:
+        """The exact results, each with the error that it may have once it is stored in its format."""
+        arguments = {**call.kwargs, **self.bind(call).arguments}
+        expected = []
+        for index, (exact, stored_as) in enumerate(zip(self.compute(call), formats, strict=False)):
+            exact = exact.double()
+            error = self.error(Evaluation(arguments, exact, stored_as)) if self.error else self._moved(call, index)
+            expected.append(HostTensor(exact, stored_as, error + self._rounding(call, exact, error, stored_as)))
+        return expected
+
+    def _moved(self, call: Call, index: int) -> Uncertainty:
+        """Errors go where their values go."""
+        if not any(tensor.error for tensor in call.tensors):
+            return Uncertainty()
+        covered(not any(each.format.is_integer and each.error for each in call.tensors), "integers that may be off")
+
+        def moved(part: Callable[[HostTensor], torch.Tensor]) -> torch.Tensor:
+            def spread(tensor: HostTensor) -> torch.Tensor:
+                return tensor.values if tensor.format.is_integer else part(tensor).expand(tensor.values.shape)
+
+            return self.compute(call, spread)[index]
+
+        constants = moved(lambda _: torch.zeros((), dtype=torch.float64))  # such as the value of a padding
+        limit, noise = moved(lambda tensor: tensor.error.limit), moved(lambda tensor: tensor.error.noise)
+        return Uncertainty(*(torch.where(constants == 0, part, 0) for part in (limit, noise)))
+
+    def _rounding(self, call: Call, exact: torch.Tensor, error: Uncertainty, stored_as: Format) -> torch.Tensor | float:
+        """A whole unit in the last place, because some of the device's paths cut and do not round."""
+        if stored_as.is_integer:
+            return 0.0
+        step = stored_as.spacing(exact.abs() + error.bound)
+        if self.error:
+            return step
+        converted = stored_as.is_block or any(each.error and each.format is not stored_as for each in call.tensors)
+        return step if converted and error else torch.where((exact.fmod(step) != 0) & exact.isfinite(), step, 0)
+
+
+_TABLE: dict[str, OpEntry] = {}
+
+
+def register(entry: OpEntry) -> OpEntry:
+    """Add an entry, or replace the one of that name."""
+    _TABLE.update(dict.fromkeys([entry.name, *entry.aliases], entry))
+    return entry
+
+
+def lookup(name: str) -> OpEntry | None:
+    return _TABLE.get(name)
+
+
+def entries() -> list[OpEntry]:
+    return [entry for name, entry in _TABLE.items() if name == entry.name]

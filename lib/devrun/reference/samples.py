@@ -1,0 +1,47 @@
+"""Example calls of an op, from which the tests draw."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from devrun.reference.formats import Format
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A tensor of random values: normal around zero, or evenly spread over `between`."""
+
+    shape: tuple[int, ...]
+    between: tuple[float, float] | None = None
+    deviation: float = 2.0
+    format: Format | None = None
+    """By default, the format under test."""
+    tiled: bool = True
+    on_device: bool = True
+    then: Callable[[torch.Tensor], torch.Tensor] | None = None
+
+    def draw(self, generator: torch.Generator) -> torch.Tensor:
+        if self.between:
+            values = torch.empty(self.shape).uniform_(*self.between, generator=generator)
+        else:
+            values = torch.empty(self.shape).normal_(0, self.deviation, generator=generator)
+        values = self.then(values) if self.then else values
+        return values.floor().int() if self.format and self.format.is_integer else values
+
+
+@dataclass(frozen=True)
+class FromTtnn:
+    """An argument that only ttnn can make. `make` is given the module and the open device."""
+
+    make: Callable[[Any, Any], Any]
+
+
+class Sample:
+    """The arguments of a call that real ttnn accepts."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.args, self.kwargs = args, kwargs
