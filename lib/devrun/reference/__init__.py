@@ -2,6 +2,16 @@
 
 from devrun.reference.call import Call, HostTensor
 from devrun.reference.entry import CannotJudgeError, Evaluation, OpEntry, entries, lookup, register
+from devrun.reference.families import (  # noqa: F401
+    attention,
+    binary,
+    matmul,
+    movement,
+    normalization,
+    reduction,
+    unary,
+    windows,
+)
 from devrun.reference.formats import Format
 from devrun.reference.judgement import Answer, OpJudgement, judge, judge_values
 from devrun.reference.samples import Drawn, Sample

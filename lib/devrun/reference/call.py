@@ -13,8 +13,7 @@ from devrun.reference.uncertainty import Uncertainty
 
 _SETTINGS = (
     *("math_fidelity", "math_approx_mode", "fp32_dest_acc_en", "packer_l1_acc"),
-    *("in0_block_w", "fused_activation", "op_type", "params", "activation", "weights_dtype"),
-    *("k_chunk_size", "exp_approx_mode"),
+    *("fused_activation", "op_type", "params", "activation", "weights_dtype"),
 )
 """The attributes of ttnn's configuration objects that bear on values."""
 
@@ -61,6 +60,8 @@ def plain(value: Any, read: Callable[[Any], HostTensor]) -> Any:
         return Format.__members__.get(value.name, value.name) if kind == "DataType" else value.name
     if hasattr(value, "__array__"):
         return value.tolist()
+    if kind == "MemoryConfig":
+        return {"type": kind, "is_sharded": value.is_sharded()}
     return {"type": kind} | {name: plain(getattr(value, name), read) for name in _SETTINGS if hasattr(value, name)}
 
 

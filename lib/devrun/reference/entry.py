@@ -72,8 +72,12 @@ class OpEntry:
     def bind(self, call: Call) -> inspect.BoundArguments:
         """An argument that the entry does not know may change the result, so it is never passed over."""
         known, ignored = self.signature.parameters, PLACEMENT_KEYWORDS.union(self.ignores)
-        kwargs = {name: value for name, value in call.kwargs.items() if name in known or name not in ignored}
-        kwargs = {name: value for name, value in kwargs.items() if name in known or value is not None}
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
+        kwargs = {
+            name: value
+            for name, value in call.kwargs.items()
+            if takes_any or name in known or (name not in ignored and value is not None)
+        }
         try:
             bound = self.signature.bind(*call.args, **kwargs)
         except TypeError as error:

@@ -12,6 +12,13 @@ from devrun.reference.formats import Format
 
 
 @dataclass(frozen=True)
+class FromTtnn:
+    """An argument that only ttnn can make. `make` is given the module and the open device."""
+
+    make: Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
 class Drawn:
     """A tensor of random values: normal around zero, or evenly spread over `between`."""
 
@@ -22,6 +29,7 @@ class Drawn:
     """By default, the format under test."""
     tiled: bool = True
     on_device: bool = True
+    memory_config: FromTtnn | None = None
     then: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def draw(self, generator: torch.Generator) -> torch.Tensor:
@@ -31,13 +39,6 @@ class Drawn:
             values = torch.empty(self.shape).normal_(0, self.deviation, generator=generator)
         values = self.then(values) if self.then else values
         return values.floor().int() if self.format and self.format.is_integer else values
-
-
-@dataclass(frozen=True)
-class FromTtnn:
-    """An argument that only ttnn can make. `make` is given the module and the open device."""
-
-    make: Callable[[Any, Any], Any]
 
 
 class Sample:

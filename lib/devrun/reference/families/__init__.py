@@ -1,0 +1,1 @@
+"""The entries, by family. Importing a module registers its ops."""

@@ -1,0 +1,48 @@
+"""Holding an entry to a device: one of its samples is run and judged. The caller brings ttnn."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+
+from devrun.reference.call import Call, HostTensor, plain, tensors_in
+from devrun.reference.formats import Format
+from devrun.reference.judgement import OpJudgement, judge
+from devrun.reference.samples import Drawn, FromTtnn, Sample
+
+
+def run_sample(
+    ttnn: Any, device: Any, name: str, sample: Sample, held_as: Format = Format.BFLOAT16, seed: int = 0, **more: Any
+) -> tuple[Call, list[HostTensor]]:
+    """The call as it was made, with `more` keywords, and its results."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def made(value: Any) -> Any:
+        if isinstance(value, list):
+            return [made(each) for each in value]
+        if isinstance(value, FromTtnn):
+            return value.make(ttnn, device)
+        if not isinstance(value, Drawn):
+            return value
+        return ttnn.from_torch(
+            value.draw(generator),
+            dtype=getattr(ttnn.DataType, (value.format or held_as).name),
+            layout=ttnn.TILE_LAYOUT if value.tiled else ttnn.ROW_MAJOR_LAYOUT,
+            device=device if value.on_device else None,
+            memory_config=made(value.memory_config),
+        )
+
+    def read(tensor: Any) -> HostTensor:
+        values = ttnn.to_torch(tensor).as_subclass(torch.Tensor).double()
+        return HostTensor(values, Format[tensor.dtype.name], tiled=tensor.layout == ttnn.TILE_LAYOUT)
+
+    args, kwargs = made(list(sample.args)), {key: made(value) for key, value in sample.kwargs.items()} | more
+    call = Call.of(name, args, kwargs, read)
+    operation = functools.reduce(getattr, name.split(".")[1:], ttnn)
+    return call, list(tensors_in(plain(operation(*args, **kwargs), read)))
+
+
+def judge_sample(*args: Any, **kwargs: Any) -> OpJudgement:
+    return judge(*run_sample(*args, **kwargs))
