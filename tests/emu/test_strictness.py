@@ -17,7 +17,7 @@ def ones(device, *shape, layout=ttnn.TILE_LAYOUT):
 
 
 def test_an_unknown_name_is_refused_by_name_and_points_to_sim(device):
-    for owner, name in [(ttnn, "softmax"), (device, "dram_grid_size"), (ones(device, 2, 2), "buffer_unique_id")]:
+    for owner, name in [(ttnn, "moe"), (device, "dram_grid_size"), (ones(device, 2, 2), "buffer_unique_id")]:
         assert not hasattr(owner, name)
         with pytest.raises(AttributeError, match=rf"does not model ttnn\S*\.{name}.*--target sim"):
             getattr(owner, name)
@@ -31,11 +31,14 @@ def test_a_mistyped_name_gets_the_nearest_one():
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda x: ttnn.matmul(x, x, transpose_a=True), "`transpose_a=` of ttnn.matmul"),
+        (lambda x: ttnn.matmul(x, x, output_tile=None), "`output_tile=` of ttnn.matmul"),
         (lambda x: ttnn.add(x, x, memory_cofig=None), "`memory_cofig=` of ttnn.add .nearest: memory_config"),
         (lambda x: ttnn.WormholeComputeKernelConfig(dst_full_sync_en=True), "`dst_full_sync_en=`"),
-        (lambda x: -x, "operators"),
-        (lambda x: x == 0, "operators"),
+        (lambda x: x[0], "indexing with anything but slices"),
+        (lambda x: ttnn.softmax(x, -1, numerically_stable=True), "`numerically_stable=` of ttnn.softmax"),
+        (lambda x: ttnn.linear(x, x, activation="swiglu"), "the fused activation swiglu"),
+        (lambda x: -x, "operator"),
+        (lambda x: x == 0, "operator"),
         (lambda x: ttnn.add(2, x), "first operand"),
         (lambda x: ttnn.Tensor(torch.ones(2), ttnn.bfloat16), "constructor"),
         (lambda x: ttnn.synchronize_device(x.device(), cq_id=1), "second command queue"),

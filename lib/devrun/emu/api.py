@@ -2,6 +2,9 @@
 
 # ruff: noqa: F401
 
+from devrun.emu import layers as _layers
+from devrun.emu import movement as _movement
+from devrun.emu import selection as _selection
 from devrun.emu import strict as _strict
 from devrun.emu.boards import Arch
 from devrun.emu.collectives import all_gather, all_reduce, reduce_scatter
@@ -19,7 +22,7 @@ from devrun.emu.device import (
     synchronize_device,
 )
 from devrun.emu.distribution import ConcatMeshToTensor, ReplicateTensorToMesh, ShardTensor2dMesh, ShardTensorToMesh
-from devrun.emu.elementwise import abs, add, maximum, minimum, multiply, neg, relu, subtract, typecast
+from devrun.emu.elementwise import add, add_, maximum, minimum, multiply, multiply_, subtract, subtract_, typecast
 from devrun.emu.gather import embedding, grid_sample
 from devrun.emu.generic import (
     CBDescriptor,
@@ -36,6 +39,7 @@ from devrun.emu.matmul import (
     MatmulMultiCoreReuseMultiCastProgramConfig,
     MatmulMultiCoreReuseProgramConfig,
     WormholeComputeKernelConfig,
+    linear,
     matmul,
 )
 from devrun.emu.movement import (
@@ -46,10 +50,13 @@ from devrun.emu.movement import (
     permute,
     reshape,
     slice,
+    squeeze,
     tilize_with_val_padding,
     to_layout,
     to_memory_config,
     transpose,
+    unsqueeze,
+    unsqueeze_to_4D,
 )
 from devrun.emu.opening import (
     DispatchCoreConfig,
@@ -63,7 +70,7 @@ from devrun.emu.opening import (
     set_fabric_config,
 )
 from devrun.emu.pool import max_pool2d
-from devrun.emu.selection import bitcast, experimental, moreh_getitem
+from devrun.emu.selection import bitcast, moreh_getitem
 from devrun.emu.sharding import CoreRange, CoreRangeSet, ShardOrientation, ShardSpec, num_cores_to_corerangeset
 from devrun.emu.spec import (
     DRAM_MEMORY_CONFIG,
@@ -106,9 +113,21 @@ int32 = DataType.INT32
 uint32 = DataType.UINT32
 mul = multiply
 sub = subtract
+mul_ = multiply_
+sub_ = subtract_
+div = _layers.OPERATIONS["divide"]
+transformer = _strict.Namespace("transformer")
+experimental = _strict.Namespace("experimental", view=_selection.view)
+
+for _name, _operation in _layers.OPERATIONS.items():
+    _owner, _, _member = _name.rpartition(".")
+    (vars(globals()[_owner]) if _owner else globals())[_member] = _operation
 
 # As in ttnn, the operators are given to the class once the operations exist.
-for _name, _operation in {"add": add, "sub": subtract, "mul": multiply, "matmul": matmul}.items():
+_OPERATORS = {"add": add, "radd": add, "sub": subtract, "mul": multiply, "rmul": multiply, "truediv": div}
+_OPERATORS |= {"matmul": matmul, "getitem": _movement.index}
+_OPERATORS |= {_name: _layers.OPERATIONS[_name] for _name in ("lt", "le", "gt", "ge")}
+for _name, _operation in _OPERATORS.items():
     setattr(Tensor, f"__{_name}__", _operation)
 
 

@@ -6,13 +6,16 @@ from collections.abc import Callable
 
 import torch
 
+from devrun.emu.computed import entry_of
 from devrun.emu.spec import DataType, MemoryConfig
 from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, modelled, require
-from devrun.emu.tensor import Tensor, launch
+from devrun.emu.tensor import Tensor, launch, view
 
 
-def _binary(name: str, function: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> Callable[..., Tensor]:
+def _binary(name: str) -> Callable[..., Tensor]:
+    entry = entry_of(name)
+
     def operation(
         input_tensor_a: Tensor,
         input_tensor_b: Tensor | float,
@@ -39,38 +42,26 @@ def _binary(name: str, function: Callable[[torch.Tensor, torch.Tensor], torch.Te
 
         def kernel(out: torch.Tensor, *values: torch.Tensor) -> None:
             first, second = (operand.to(working) for operand in (*values, *scalars))
-            pack(out, function(first, second))
+            pack(out, entry.exact(first, second))
 
         spec = input_tensor_a.spec.but(shape=shape, dtype=dtype, memory_config=memory_config)
+        if entry.in_place:
+            require(shape == input_tensor_a.shape, "In-place operations cannot broadcast their first operand")
+            output_tensor = view(input_tensor_a, input_tensor_a.spec)
         return launch("BinaryNg", inputs, output_tensor or spec, kernel, attributes=name)
 
     operation.__name__ = name
     return modelled(operation)
 
 
-add = _binary("add", torch.add)
-subtract = _binary("subtract", torch.sub)
-multiply = _binary("multiply", torch.mul)
-maximum = _binary("maximum", torch.maximum)
-minimum = _binary("minimum", torch.minimum)
-
-
-def _unary(name: str, function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., Tensor]:
-    """Only those that are exact: the device approximates the others, each in its own way."""
-
-    def operation(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
-        if not input_tensor.spec.tiled or input_tensor.dtype is not DataType.BFLOAT16:
-            raise NotModelledError(f"ttnn.{name} of anything but bfloat16 tiles")
-        spec = input_tensor.spec.but(memory_config=memory_config)
-        return launch("Unary", [input_tensor], spec, lambda out, values: out.copy_(function(values)), attributes=name)
-
-    operation.__name__ = name
-    return modelled(operation)
-
-
-abs = _unary("abs", torch.abs)
-neg = _unary("neg", torch.neg)
-relu = _unary("relu", torch.relu)
+add = _binary("add")
+subtract = _binary("subtract")
+multiply = _binary("multiply")
+add_ = _binary("add_")
+subtract_ = _binary("subtract_")
+multiply_ = _binary("multiply_")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
 
 
 def _break_ties(out: torch.Tensor, values: torch.Tensor) -> None:

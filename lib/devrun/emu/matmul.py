@@ -8,13 +8,16 @@ from dataclasses import dataclass
 import torch
 
 from devrun.emu.device import CoreCoord
-from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig
+from devrun.emu.movement import transpose
+from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig, Spec
 from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, Options, modelled, require
 from devrun.emu.tensor import Tensor, launch
+from devrun.reference import CannotJudgeError
+from devrun.reference.families.unary import activated
+from devrun.reference.formats import leading
+from devrun.reference.precision import TF32_BITS, product_at
 
-_TF32_BITS = 11
-_BFLOAT16_BITS = 8
 _CHUNK_ELEMENTS = 1 << 18
 """Batches are multiplied in pieces of about this many values, so that the float32 copies stay in the cache."""
 
@@ -86,34 +89,30 @@ class MatmulMultiCoreReuseMultiCastProgramConfig(ProgramConfig):
         require(m <= self.per_core_M * grid.y and n <= self.per_core_N * grid.x, "Num output blocks exceeds the grid")
 
 
-def _leading(values: torch.Tensor, bits: int) -> torch.Tensor:
-    """Values as float32, cut to their first `bits` significant bits."""
-    if values.dtype is torch.bfloat16 and bits >= _BFLOAT16_BITS:
-        return values.float()
-    return (values.float().view(torch.int32) & -(1 << (24 - bits))).view(torch.float32)
-
-
-def _product(left: torch.Tensor, right: torch.Tensor, fidelity: MathFidelity) -> torch.Tensor:
-    """The first pass takes 7 bits of the left operand and 5 of the right. Later passes add the rest."""
-    if fidelity is MathFidelity.HiFi3:
-        coarse = _leading(left, 7)
-        return coarse @ _leading(right, 10) + (_leading(left, _TF32_BITS) - coarse) @ _leading(right, 5)
-    left_bits = _TF32_BITS if fidelity is MathFidelity.HiFi4 else 7
-    return _leading(left, left_bits) @ _leading(right, 5 if fidelity is MathFidelity.LoFi else 10)
-
-
 def _accumulate(
     left: torch.Tensor, right: torch.Tensor, compute: WormholeComputeKernelConfig, block: int
 ) -> torch.Tensor:
+    fidelity = compute.math_fidelity.name
     step = block if compute.fp32_dest_acc_en else TILE_SIZE
-    total = _product(left[..., :step], right[..., :step, :], compute.math_fidelity)
+    total = product_at(fidelity, left[..., :step], right[..., :step, :])
     for start in range(step, left.shape[-1], step):
         if not compute.fp32_dest_acc_en:
             total = total.bfloat16().float()
         elif not compute.packer_l1_acc:
-            total = _leading(total, _TF32_BITS)
-        total += _product(left[..., start : start + step], right[..., start : start + step, :], compute.math_fidelity)
+            total = leading(total, TF32_BITS)
+        total += product_at(fidelity, left[..., start : start + step], right[..., start : start + step, :])
     return total
+
+
+def _check_fused(bias: Tensor | None, activation: str | None, weights: Spec) -> None:
+    if bias:
+        require(bias.spec.tiled, "Unsupported input layout: the bias must be tilized")
+        if not bias.logical_volume() == bias.shape[-1] == weights.shape[-1]:
+            raise NotModelledError("a bias that is not one row as wide as the result")
+    try:
+        activated(torch.zeros(()), activation)
+    except CannotJudgeError as error:
+        raise NotModelledError(str(error)) from None
 
 
 @modelled
@@ -121,12 +120,35 @@ def matmul(
     input_tensor_a: Tensor,
     input_tensor_b: Tensor,
     *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    activation: str | None = None,
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     program_config: ProgramConfig | None = None,
     compute_kernel_config: WormholeComputeKernelConfig | None = None,
 ) -> Tensor:
+    return linear.function(**locals())
+
+
+@modelled
+def linear(
+    input_tensor_a: Tensor,
+    input_tensor_b: Tensor,
+    *,
+    bias: Tensor | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    activation: str | None = None,
+    memory_config: MemoryConfig | None = None,
+    dtype: DataType | None = None,
+    program_config: ProgramConfig | None = None,
+    compute_kernel_config: WormholeComputeKernelConfig | None = None,
+) -> Tensor:
+    input_tensor_a = transpose(input_tensor_a, -2, -1) if transpose_a else input_tensor_a
+    input_tensor_b = transpose(input_tensor_b, -2, -1) if transpose_b else input_tensor_b
     a, b = input_tensor_a.spec, input_tensor_b.spec
+    _check_fused(bias, activation, b)
     require(a.tiled and b.tiled, "Inputs to matmul must be tilized")
     require(a.dtype.held_as.is_floating_point and b.dtype.held_as.is_floating_point, "Unsupported data format")
     if min(len(a.shape), len(b.shape)) < 2:
@@ -149,12 +171,14 @@ def matmul(
         program_config.check(m, k, n, compute)
     block = TILE_SIZE * (program_config.in0_block_w if program_config else 1)
 
-    def kernel(out: torch.Tensor, left: torch.Tensor, right: torch.Tensor) -> None:
+    def kernel(out: torch.Tensor, left: torch.Tensor, right: torch.Tensor, *row: torch.Tensor) -> None:
         out, left, right = (each.view(-1, *each.shape[-2:]) for each in (out, left, right))
         count = max(1, _CHUNK_ELEMENTS // max(out[0].numel(), left[0].numel(), right[0].numel()))
         for start in range(0, len(out), count):
             chunk = slice(start, start + count)
-            pack(out[chunk], _accumulate(left[chunk], right if shared else right[chunk], compute, block))
+            total = _accumulate(left[chunk], right if shared else right[chunk], compute, block)
+            pack(out[chunk], activated(total + row[0].flatten() if row else total, activation))
 
+    inputs = [input_tensor_a, input_tensor_b, *([bias] if bias else [])]
     spec = a.but(shape=(*a.shape[:-1], b.shape[-1]), dtype=dtype, memory_config=memory_config or MemoryConfig())
-    return launch("Matmul", [input_tensor_a, input_tensor_b], spec, kernel, attributes=(program_config, compute))
+    return launch("Matmul", inputs, spec, kernel, attributes=(program_config, compute, activation))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
+from devrun.emu.computed import entry_of
 from devrun.emu.spec import TILE_SIZE, DataType, Layout, MemoryConfig, Spec
 from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, modelled, require
@@ -179,10 +181,9 @@ def pad(
     spec = old.but(shape=shape, memory_config=memory_config)
     if spec == old:
         return view(input_tensor, spec)
-    flat = [amount for pair in reversed(amounts) for amount in pair]
 
     def kernel(out: torch.Tensor, x: torch.Tensor) -> None:
-        out.copy_(torch.nn.functional.pad(x, flat, value=value))
+        out.copy_(entry_of("pad").exact(x, amounts, value))
 
     # Padding that stays inside the last tiles is filled in place, so the result shares the input's buffer.
     in_place = old.tiled and spec.padded == old.padded and spec.memory_config == old.memory_config
@@ -208,3 +209,39 @@ def transpose(input_tensor: Tensor, dim1: int, dim2: int, *, memory_config: Memo
     first, second = _axis(dim1, input_tensor), _axis(dim2, input_tensor)
     order[first], order[second] = second, first
     return permute(input_tensor, order, memory_config=memory_config)
+
+
+@modelled
+def unsqueeze(input_tensor: Tensor, dim: int) -> Tensor:
+    return _reshaped_as("unsqueeze", input_tensor, dim)
+
+
+@modelled
+def unsqueeze_to_4D(tensor: Tensor) -> Tensor:
+    require(tensor.shape.rank <= 4, "Tensor rank is greater than 4")
+    return _reshaped_as("unsqueeze_to_4D", tensor)
+
+
+@modelled
+def squeeze(input_tensor: Tensor, dim: int) -> Tensor:
+    return _reshaped_as("squeeze", input_tensor, _axis(dim, input_tensor))
+
+
+def _reshaped_as(name: str, tensor: Tensor, *arguments: int) -> Tensor:
+    return reshape(tensor, entry_of(name).exact(torch.empty(()).expand(tensor.spec.shape), *arguments).shape)
+
+
+def _index(input_tensor: Tensor, slices: Any) -> Tensor:
+    parts, shape = slices if isinstance(slices, tuple) else (slices,), input_tensor.spec.shape
+    if not all(isinstance(part, builtins.slice) for part in parts):
+        raise NotModelledError("indexing with anything but slices")
+    require(len(parts) <= len(shape), f"Too many slices for a tensor of rank {len(shape)}")
+    whole = (builtins.slice(None),) * (len(shape) - len(parts))
+    starts, ends, steps = zip(
+        *(part.indices(size) for part, size in zip(parts + whole, shape, strict=True)), strict=True
+    )
+    return slice(input_tensor, starts, ends, steps)
+
+
+_index.__name__ = "Tensor.__getitem__"
+index = modelled(_index)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
+from devrun.emu.computed import entry_of
 from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig, TensorMemoryLayout
 from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, launch
@@ -48,8 +49,7 @@ def max_pool2d(
     window = tuple(kernel_size), tuple(stride), tuple(padding)
 
     def pool(pixels: torch.Tensor) -> torch.Tensor:
-        images = pixels.view(batch_size, input_h, input_w, channels).permute(0, 3, 1, 2)
-        return torch.nn.functional.max_pool2d(images, *window).permute(0, 2, 3, 1).reshape(1, 1, -1, channels)
+        return entry_of("max_pool2d").exact(pixels, batch_size, input_h, input_w, channels, *window, dilation)
 
     height, width = ((size + 2 * p - k) // s + 1 for size, k, s, p in zip((input_h, input_w), *window, strict=True))
     require(min(height, width) > 0, f"Kernel size {list(kernel_size)} is larger than the padded input")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from devrun.emu.spec import TILE_SIZE, DataType
-from devrun.emu.strict import NotModelledError, modelled, require, unknown_attribute
+from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, launch
 
 _WORDS = (DataType.FLOAT32, DataType.INT32, DataType.UINT32)
@@ -58,14 +58,3 @@ def view(input_tensor: Tensor, shape: Sequence[int]) -> Tensor:
     if not (is_one_row and len(shape) > 1 and shape[-2] == 1 and shape[-1] % TILE_SIZE == 0):
         raise NotModelledError(f"ttnn.experimental.view of {list(old.shape)} as {list(shape)}")
     return launch("View", [input_tensor], old.but(shape=shape), lambda out, x: out.copy_(x.reshape(out.shape)))
-
-
-class _Experimental:
-    view = staticmethod(view)
-
-    def __getattr__(self, name: str) -> object:
-        raise unknown_attribute("ttnn.experimental", name, dir(self))
-
-
-experimental = _Experimental()
-view.python_fully_qualified_name = "ttnn.experimental.view"

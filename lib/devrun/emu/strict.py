@@ -42,6 +42,17 @@ class Strict:
         raise unknown_attribute(f"ttnn.{type(self).__name__}", name, dir(self))
 
 
+class Namespace:
+    """Such as `ttnn.transformer`."""
+
+    def __init__(self, name: str, **members: object) -> None:
+        self._name = name
+        vars(self).update(members)
+
+    def __getattr__(self, name: str) -> object:
+        raise unknown_attribute(f"ttnn.{self._name}", name, vars(self))
+
+
 def _refuse_unknown(keywords: Iterable[str], owner: str, known: Collection[str]) -> None:
     for name in keywords:
         if name not in known:

@@ -86,10 +86,9 @@ class Tensor(Strict):
         return f"ttnn.Tensor(shape={self.shape}, dtype={self.dtype}, layout={self.layout})"
 
     def _operator(self, *others: object) -> NoReturn:
-        raise NotModelledError("indexing, or operators other than + - * @ with a tensor on the left")
+        raise NotModelledError("this operator of ttnn.Tensor")
 
-    __radd__ = __rsub__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __neg__ = __getitem__ = _operator
-    __lt__ = __le__ = __gt__ = __ge__ = _operator
+    __rsub__ = __rtruediv__ = __pow__ = __neg__ = _operator
 
     def __eq__(self, other: object) -> bool:
         """In ttnn this is an operation on the values, so Python's answer by identity would be a wrong one."""

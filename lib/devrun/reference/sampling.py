@@ -9,7 +9,6 @@ import torch
 
 from devrun.reference.call import Call, HostTensor, plain, tensors_in
 from devrun.reference.formats import Format
-from devrun.reference.judgement import OpJudgement, judge
 from devrun.reference.samples import Drawn, FromTtnn, Sample
 
 
@@ -40,9 +39,9 @@ def run_sample(
 
     args, kwargs = made(list(sample.args)), {key: made(value) for key, value in sample.kwargs.items()} | more
     call = Call.of(name, args, kwargs, read)
-    operation = functools.reduce(getattr, name.split(".")[1:], ttnn)
-    return call, list(tensors_in(plain(operation(*args, **kwargs), read)))
+    return call, list(tensors_in(plain(operation_of(ttnn, name)(*args, **kwargs), read)))
 
 
-def judge_sample(*args: Any, **kwargs: Any) -> OpJudgement:
-    return judge(*run_sample(*args, **kwargs))
+def operation_of(ttnn: Any, name: str) -> Any:
+    """None if this release lacks it."""
+    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split(".")[1:], ttnn)

@@ -34,6 +34,10 @@ def _operand(value: Any, like: HostTensor) -> HostTensor:
     return HostTensor(number, like.format, Uncertainty(step))
 
 
+def _tensors(*values: Any) -> list[torch.Tensor]:
+    return [each if torch.is_tensor(each) else torch.tensor(each, dtype=torch.float64) for each in values]
+
+
 def _ulp(call: Evaluation) -> float:
     """Only float32 with float32 stays clear of the matrix unit and of 16-bit registers."""
     formats = {tensor.format for tensor in call.tensors}
@@ -64,7 +68,7 @@ def _binary(
         activations: Any = None,
         input_tensor_a_activations: Any = None,
     ) -> torch.Tensor:
-        a, b = (torch.as_tensor(each, dtype=torch.float64) for each in (input_tensor_a, input_tensor_b))
+        a, b = _tensors(input_tensor_a, input_tensor_b)
         return activated(function(activated(a, _one(input_tensor_a_activations)), b), _one(activations))
 
     def error(call: Evaluation) -> Uncertainty:
@@ -107,8 +111,7 @@ for _name in ("eq", "ne", "gt", "ge", "lt", "le", "logical_and", "logical_or"):
 
 
 def _where(predicate: torch.Tensor, true_value: Any, false_value: Any) -> torch.Tensor:
-    chosen = (torch.as_tensor(each, dtype=torch.float64) for each in (true_value, false_value))
-    return torch.where(predicate != 0, *chosen)
+    return torch.where(predicate != 0, *_tensors(true_value, false_value))
 
 
 def _where_error(call: Evaluation) -> Uncertainty:

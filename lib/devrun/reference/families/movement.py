@@ -39,7 +39,7 @@ def _same(*arguments: Any, **keywords: Any) -> torch.Tensor:
 
 
 _moves("to_layout", _same, Sample(_ROWS, FromTtnn(lambda ttnn, _: ttnn.TILE_LAYOUT)))
-_moves("to_memory_config", _same, Sample(_X, _L1), Sample(_X, _sharded(2)))
+_moves("to_memory_config", _same, Sample(_X, _L1))
 _moves("interleaved_to_sharded", _same, Sample(_X, _sharded(2)))
 _moves("sharded_to_interleaved", _same, Sample(_SHARDS, _L1))
 _moves("reshard", _same, Sample(_SHARDS, _sharded(1)))

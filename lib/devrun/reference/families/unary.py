@@ -119,7 +119,7 @@ def _activation(given: Any) -> tuple[Unary, bool]:
 
 
 def activated(values: torch.Tensor, activation: Any) -> torch.Tensor:
-    return _activation(activation)[0].function(values).double() if activation else values
+    return _activation(activation)[0].function(values).to(values.dtype) if activation else values
 
 
 def activated_error(before: HostTensor, activation: Any) -> Uncertainty:

@@ -92,8 +92,16 @@ _CONVOLUTION = Sample(
     weight_tensor=Drawn((32, 32, 3, 3), deviation=0.1, format=Format.BFLOAT16, tiled=False, on_device=False),
     bias_tensor=Drawn((1, 1, 1, 32), format=Format.BFLOAT16, tiled=False, on_device=False),
     device=FromTtnn(lambda _, device: device),
-    in_channels=32, out_channels=32, batch_size=1, input_height=8, input_width=8,
-    kernel_size=(3, 3), stride=(1, 1), padding=(1, 1), dilation=(1, 1), groups=1,
+    in_channels=32,
+    out_channels=32,
+    batch_size=1,
+    input_height=8,
+    input_width=8,
+    kernel_size=(3, 3),
+    stride=(1, 1),
+    padding=(1, 1),
+    dilation=(1, 1),
+    groups=1,
 )
 _CONV2D = register(
     OpEntry(
