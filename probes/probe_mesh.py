@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from devrun.errors import UserError
-from devrun.probe import Array, Case, Input, Probe, Shard, Trial
+from devrun.probe import Array, Case, Input, Probe, Sharded, Trial
 
 import ttnn
 
@@ -19,8 +19,8 @@ PRODUCT_ROUNDING = 8 * 2.0**-11
 """The matrix unit rounds each of 8 neighbouring products to 11 bits of the largest."""
 
 
-def along(axis: int, dim: int) -> Shard:
-    return Shard(axis1=dim) if axis else Shard(axis0=dim)
+def along(axis: int, dim: int) -> Sharded:
+    return Sharded(axis1=dim) if axis else Sharded(axis0=dim)
 
 
 def summed_over(chips: int) -> float:

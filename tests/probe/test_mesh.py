@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devrun.emu.tensor import launch_across_chips
-from devrun.probe import Baseline, Check, Input, Shard, Trial, compare, read, read_chips
+from devrun.probe import Baseline, Check, Input, Sharded, Trial, compare, read, read_chips
 from devrun.probe.mesh import Mesh, join, split
 from support.planted_faults import write_tile
 
 import ttnn
 
-CUT = Shard(-1)
+CUT = Sharded(-1)
 CHIP = "chip 5 at (0, 5)"
 
 
@@ -41,7 +41,9 @@ def doubling(on_chip_5=None, shard=CUT, **more):
     return Trial([Input((64, 512), shard=shard)], kernel, lambda x: 2 * x, output_shard=shard, **more)
 
 
-@pytest.mark.parametrize("shard", [None, Shard(0), CUT, Shard(axis0=0), Shard(axis1=-1), Shard(axis0=1, axis1=0)])
+@pytest.mark.parametrize(
+    "shard", [None, Sharded(0), CUT, Sharded(axis0=0), Sharded(axis1=-1), Sharded(axis0=1, axis1=0)]
+)
 @pytest.mark.parametrize("shape", [(1, 8), (2, 4)])
 def test_a_right_kernel_passes_however_its_tensors_are_placed(on_t3k, shard, shape):
     result = on_t3k(doubling(shard=shard, bound=lambda x: abs(x[:1]) / 1000), mesh=shape)
@@ -82,7 +84,7 @@ def test_every_wrong_chip_is_listed(on_t3k):
     assert result.reasons["bound"].endswith("\nalso wrong: chip 7 at (0, 7)")
 
 
-@pytest.mark.parametrize(("shard", "peer"), [(None, "chip 0 at (0, 0)"), (Shard(axis0=0), "chip 4 at (1, 0)")])
+@pytest.mark.parametrize(("shard", "peer"), [(None, "chip 0 at (0, 0)"), (Sharded(axis0=0), "chip 4 at (1, 0)")])
 def test_replicas_must_agree_even_within_the_bound(on_t3k, shard, peer):
     trial = doubling(lambda out, x, run: out.copy_(2.01 * x.float()), shard, rtol=2**-5)
     result = on_t3k(trial, "--mesh", "2x4")
@@ -130,7 +132,7 @@ def test_each_output_has_its_own_placement_and_baselines_and_own_checks_see_ever
     ("changes", "words"),
     [
         ({"inputs": [Input((64, 60), shard=CUT)]}, "equal parts for 8 chips"),
-        ({"inputs": [Input((64, 64), shard=Shard(2))]}, "dimensions of the shape (64, 64)"),
+        ({"inputs": [Input((64, 64), shard=Sharded(2))]}, "dimensions of the shape (64, 64)"),
         ({"output_shard": [CUT, CUT]}, "output_shard has 2 entries"),
         ({"checks": {"own": Check(lambda outcome: read(outcome.outputs[0]))}}, "read_chips"),
     ],
@@ -139,9 +141,9 @@ def test_a_mistake_in_a_placement_is_named(on_t3k, changes, words):
     assert words in on_t3k(replace(doubling(), **changes)).row["error"]
 
 
-@pytest.mark.parametrize("declare", [Shard, lambda: Shard(0, axis1=1), lambda: Input((2, 2), shard=1)])
+@pytest.mark.parametrize("declare", [Sharded, lambda: Sharded(0, axis1=1), lambda: Input((2, 2), shard=1)])
 def test_a_shard_says_one_thing(declare):
-    with pytest.raises(TypeError, match="Shard"):
+    with pytest.raises(TypeError, match="Sharded"):
         declare()
 
 
@@ -161,7 +163,7 @@ def test_a_sharded_probe_also_runs_on_one_chip(run_probe):
 def test_the_parts_of_a_tensor_make_up_the_whole(rows, columns, dims, over_all):
     mesh, whole = Mesh((rows, columns), range(rows * columns)), np.arange((rows * columns) ** 3)
     whole = whole.reshape([rows * columns] * 3)
-    shard = Shard(dims[0] or -1) if over_all else Shard(axis0=dims[0], axis1=dims[1])
+    shard = Sharded(dims[0] or -1) if over_all else Sharded(axis0=dims[0], axis1=dims[1])
     parts = mesh.parts([whole.shape], [shard])
     pieces = split([whole], parts)
     assert np.array_equal(join(pieces, parts, whole.shape), whole)

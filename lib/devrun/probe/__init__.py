@@ -42,7 +42,7 @@ _EXPORTS = {
         "Check",
         "Input",
         "Outcome",
-        "Shard",
+        "Sharded",
         "Trial",
         "integers",
         "negative",

@@ -15,7 +15,7 @@ from devrun.probe.declaration import Baseline, Outcome, Trial
 from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
 from devrun.probe.guards import Guards
-from devrun.probe.inputs import Expectation, draw, error_metrics
+from devrun.probe.inputs import ExpectedResults, draw, error_metrics
 from devrun.probe.mesh import split
 from devrun.probe.scorecard import Scorecard
 from devrun.reference.comparison import Comparison, compare
@@ -102,7 +102,7 @@ class CaseRun:
             counted = footprint(self._device.handle, function, *inputs)
             self._scorecard.metrics.update({f"{kind}_{path}": count for kind, count in counted._asdict().items()})
 
-    def _run_baseline(self, name: str, baseline: Baseline, expected: Expectation, checks: CommonChecks) -> bool:
+    def _run_baseline(self, name: str, baseline: Baseline, expected: ExpectedResults, checks: CommonChecks) -> bool:
         """Returns whether it ran. A baseline that cannot is no fault of the kernel's: it may be why there is one."""
         inputs = self._inputs.host if baseline.host else self._inputs.device
         reason = self._lacks(*baseline.needs)

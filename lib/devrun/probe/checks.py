@@ -20,7 +20,7 @@ from devrun.probe.binding import Binding, why_unjudged
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.guards import Guards
-from devrun.probe.inputs import Expectation, InputSet, as_arrays, error_metrics
+from devrun.probe.inputs import ExpectedResults, InputSet, as_arrays, error_metrics
 from devrun.probe.mesh import Part, difference, disagreement, split
 from devrun.probe.poison import Poison
 from devrun.probe.scorecard import Scorecard
@@ -68,7 +68,7 @@ class CommonChecks:
         self.wrong_result: WrongResult | None = None
         """The first result that was wrong."""
 
-    def first_call(self) -> Expectation | None:
+    def first_call(self) -> ExpectedResults | None:
         """Returns what was expected, or None if the shape is wrong, so that nothing else can be judged."""
         self._scorecard.start("first call")
         self.outputs = self._device.call(self._trial.kernel, self._first.device)
@@ -84,7 +84,7 @@ class CommonChecks:
             self.results = read_all(self.outputs)
 
         self._scorecard.start(MODEL_STEP)
-        expected = Expectation.of(self._trial, self._first.values)
+        expected = ExpectedResults.of(self._trial, self._first.values)
         problem = self._mesh_problem(expected.shape_problem(shapes)) or (None if size else "the output has no elements")
         self._scorecard.judge("shape", problem)
         if problem:
@@ -121,7 +121,7 @@ class CommonChecks:
     def second_input(self) -> None:
         """Judge the result that the last warm call gave."""
         self._scorecard.start(MODEL_STEP)
-        expected = Expectation.of(self._trial, self._second.values)
+        expected = ExpectedResults.of(self._trial, self._second.values)
         comparisons = expected.split(self.parts).compare(self._second_results)
         cause = "" if all(comparisons) else self._second_cause()
         repeats = all(map(same_bits, self._second_results, self.results))
@@ -196,7 +196,7 @@ class CommonChecks:
         self._scorecard.judge("shape", problem)
         return problem
 
-    def _unequal_to_host_model(self, expected: Expectation) -> int:
+    def _unequal_to_host_model(self, expected: ExpectedResults) -> int:
         if self._trial.host_model:
             modelled = as_arrays(self._trial.host_model(*self._first.values))
             if problem := expected.shape_problem([values.shape for values in modelled]):
@@ -269,7 +269,7 @@ class CommonChecks:
         for position in range(len(self._first.values) if len(self._first.values) > 1 else 0):
             mixed = list(self._second.values)
             mixed[position] = self._first.values[position]
-            if all(Expectation.of(self._trial, mixed).split(self.parts).compare(self._second_results)):
+            if all(ExpectedResults.of(self._trial, mixed).split(self.parts).compare(self._second_results)):
                 return f"input {position} was still read from the first call's tensor: {cure}\n"
         if any((values < 0).all() for values in self._second.values):
             return "wrong only for the all-negative input, as when zero padding leaks into the result\n"
@@ -294,7 +294,7 @@ class CommonChecks:
         check: str,
         comparisons: list[Comparison],
         results: list[Array],
-        expected: Expectation,
+        expected: ExpectedResults,
         inputs: InputSet,
         preface: str = "",
         why_blind: str | None = None,

@@ -55,7 +55,7 @@ def _check_all(name: str, items: Any, kind: type) -> None:
 
 
 @dataclass(frozen=True)
-class Shard:
+class Sharded:
     """How a tensor is cut into equal parts for the chips of a mesh. Each field is a dimension of the tensor."""
 
     dim: int | None = None
@@ -67,12 +67,12 @@ class Shard:
 
     def __post_init__(self) -> None:
         if (self.dim is None) == (self.axis0 is None and self.axis1 is None):
-            raise TypeError("a Shard takes either a dimension, or axis0, axis1 or both; for copies, give no Shard")
+            raise TypeError("Sharded takes either a dimension, or axis0, axis1 or both; for copies, leave it out")
 
 
 def _check_shard(name: str, shard: Any) -> None:
-    if not (shard is None or isinstance(shard, Shard)):
-        raise TypeError(f"{name} is made with Shard(...), such as Shard(-1), not {shard!r}")
+    if not (shard is None or isinstance(shard, Sharded)):
+        raise TypeError(f"{name} is made with Sharded(...), such as Sharded(-1), not {shard!r}")
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Input:
     An array is the first set, and is shuffled for the second."""
     memory_config: Any = None
     """`DRAM_MEMORY_CONFIG` by default."""
-    shard: Shard | None = None
+    shard: Sharded | None = None
     """On a mesh. By default every chip gets a copy. `shape` is that of the whole."""
 
     def __post_init__(self) -> None:
@@ -164,7 +164,7 @@ class Trial:
     """Calls made just before the timing."""
     release: Callable[[], object] | None = None
     """Frees what the set-up put on the device."""
-    output_shard: Shard | Sequence[Shard | None] | None = None
+    output_shard: Sharded | Sequence[Sharded | None] | None = None
     """On a mesh, how the chips' outputs make up the model's result. By default each has all of it."""
 
     def __post_init__(self) -> None:
@@ -175,10 +175,10 @@ class Trial:
             _check_shard("output_shard", shard)
 
     @property
-    def _output_shards(self) -> list[Shard | None]:
+    def _output_shards(self) -> list[Sharded | None]:
         return list(self.output_shard) if isinstance(self.output_shard, Sequence) else [self.output_shard]
 
-    def shards_of(self, outputs: int | None = None) -> list[Shard | None]:
+    def shards_of(self, outputs: int | None = None) -> list[Sharded | None]:
         """One for each of that many outputs, or as they were given."""
         given = self._output_shards
         if outputs is not None and len(given) not in (1, outputs):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from devrun.probe import tensors
-from devrun.probe.declaration import Shard
+from devrun.probe.declaration import Sharded
 from devrun.probe.device import Device, Tensors
 from devrun.probe.dram import Allocation, Block, Dram
 
@@ -124,7 +124,7 @@ class Guards:
         for guard, stripe in _stripes(dram, guards):
             words = np.stack(tensors.read_chips(stripe))  # the other banks hold the sentinel of a poisoned output
             words[:, guard.first_bank :] = _PATTERN
-            each_chips = tensors.spread(self._device.handle, Shard(0))
+            each_chips = tensors.spread(self._device.handle, Sharded(0))
             host = tensors.on_host(np.concatenate(words), stripe.dtype, stripe.layout, **each_chips)
             self._device.overwrite(stripe, host)
             filled.append(guard)

@@ -11,7 +11,7 @@ import numpy as np
 
 from devrun.probe import tensors
 from devrun.probe.binding import Binding
-from devrun.probe.declaration import Input, Shard, Trial, negative, normal
+from devrun.probe.declaration import Input, Sharded, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
 from devrun.probe.guards import Guards
 from devrun.probe.mesh import Part, join, split
@@ -58,10 +58,10 @@ def draw(device: Device, guards: Guards, inputs: Sequence[Input], seed: int, cas
     return drawn
 
 
-def _from_the_front(declared: Input) -> Shard | None:
+def _from_the_front(declared: Input) -> Sharded | None:
     """ttnn's mappers do not all take a negative dimension."""
     shard, rank = declared.shard, max(len(declared.shape), 1)
-    return shard and Shard(**{field: dim % rank for field, dim in vars(shard).items() if dim is not None})
+    return shard and Sharded(**{field: dim % rank for field, dim in vars(shard).items() if dim is not None})
 
 
 def _widened(values: Any) -> Array:
@@ -83,7 +83,7 @@ def as_arrays(result: Any) -> list[Array]:
 
 
 @dataclass(frozen=True)
-class Expectation:
+class ExpectedResults:
     """The model's result for each output, and the error allowed."""
 
     values: list[Array]
@@ -91,7 +91,7 @@ class Expectation:
     rtol: float
 
     @classmethod
-    def of(cls, trial: Trial, inputs: Sequence[Array]) -> Expectation:
+    def of(cls, trial: Trial, inputs: Sequence[Array]) -> ExpectedResults:
         values = as_arrays(trial.model(*inputs))
         bounds = as_arrays(trial.bound(*inputs) if callable(trial.bound) else trial.bound)
         if len(bounds) not in (1, len(values)):
@@ -107,13 +107,13 @@ class Expectation:
     def bindings(self, inputs: Sequence[Array]) -> list[Binding]:
         return [Binding.of(*output, self.rtol, inputs) for output in zip(self.values, self.bounds, strict=True)]
 
-    def split(self, parts: Sequence[Part]) -> Expectation:
+    def split(self, parts: Sequence[Part]) -> ExpectedResults:
         """With an entry for each part in place of each output."""
         bounds = [self.bounds[part.tensor] for part in parts]
         for position, part in enumerate(parts):
             if part.region and bounds[position].ndim:
                 bounds[position] = np.broadcast_to(bounds[position], self.values[part.tensor].shape)[part.region]
-        return Expectation(split(self.values, parts), bounds, self.rtol)
+        return ExpectedResults(split(self.values, parts), bounds, self.rtol)
 
     def compare(self, actual: Sequence[Array]) -> list[Comparison]:
         return [

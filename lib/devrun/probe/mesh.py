@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from devrun.probe.declaration import Shard
+from devrun.probe.declaration import Sharded
 from devrun.reference.chunks import Array, same_bits
 from devrun.reference.comparison import compare
 
@@ -48,16 +48,16 @@ class Mesh:
             return [""]
         return [f"chip {number} at {divmod(place, self.shape[1])}" for place, number in enumerate(self.ids)]
 
-    def has_replicas(self, shard: Shard | None) -> bool:
+    def has_replicas(self, shard: Sharded | None) -> bool:
         return math.prod(cut.pieces for cut in self._cuts(shard)) < len(self.ids)
 
-    def whole_shape(self, on_one_chip: Sequence[int], shard: Shard | None) -> Shape:
+    def whole_shape(self, on_one_chip: Sequence[int], shard: Sharded | None) -> Shape:
         shape = list(on_one_chip)
         for cut in self._cuts_of(shape, shard):
             shape[cut.dim] *= cut.pieces
         return tuple(shape)
 
-    def parts(self, shapes: Sequence[Shape], shards: Sequence[Shard | None], noun: str = "output") -> list[Part]:
+    def parts(self, shapes: Sequence[Shape], shards: Sequence[Sharded | None], noun: str = "output") -> list[Part]:
         """Tensor by tensor, and within each chip by chip."""
         parts = []
         for tensor, (shape, shard) in enumerate(zip(shapes, shards, strict=True)):
@@ -69,7 +69,7 @@ class Mesh:
                 parts.append(Part(tensor, chip, region, label and f"{label}: "))
         return parts
 
-    def _region(self, shape: Shape, shard: Shard | None, place: int) -> tuple[slice, ...]:
+    def _region(self, shape: Shape, shard: Sharded | None, place: int) -> tuple[slice, ...]:
         region = {}
         for cut in self._cuts_of(shape, shard):
             size, rest = divmod(shape[cut.dim], cut.pieces)
@@ -79,14 +79,14 @@ class Mesh:
             region[cut.dim] = slice(start, start + size)
         return tuple(region.get(dim, slice(None)) for dim in range(len(shape))) if region else ()
 
-    def _cuts(self, shard: Shard | None) -> list[_Cut]:
+    def _cuts(self, shard: Sharded | None) -> list[_Cut]:
         rows, columns = self.shape
         asked = (
             [(shard.dim, rows * columns, 1), (shard.axis0, rows, columns), (shard.axis1, columns, 1)] if shard else []
         )
         return [_Cut(dim, count, step) for dim, count, step in asked if dim is not None and count > 1]
 
-    def _cuts_of(self, shape: Sequence[int], shard: Shard | None) -> list[_Cut]:
+    def _cuts_of(self, shape: Sequence[int], shard: Sharded | None) -> list[_Cut]:
         cuts, rank = self._cuts(shard), len(shape)
         if not all(-rank <= cut.dim < rank for cut in cuts) or len({cut.dim % rank for cut in cuts}) < len(cuts):
             raise ValueError(f"{shard} must name different dimensions of the shape {tuple(shape)}")

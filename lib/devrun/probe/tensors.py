@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from devrun.probe.declaration import Shard
+from devrun.probe.declaration import Sharded
 from devrun.probe.waits import WAITS
 from devrun.reference.chunks import Array, as_array
 
@@ -30,7 +30,7 @@ def on_host(values: Array, dtype: Any, layout: Any, **options: Any) -> Any:
     return ttnn.from_torch(torch.from_numpy(staged), dtype=dtype, layout=layout, **options)
 
 
-def spread(handle: Any, shard: Shard | None) -> dict[str, Any]:
+def spread(handle: Any, shard: Sharded | None) -> dict[str, Any]:
     """The options that make `on_host` give a tensor for all the chips of this device."""
     if handle.get_num_devices() == 1:
         return {}
