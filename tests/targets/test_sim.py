@@ -1,4 +1,5 @@
 import sys
+import textwrap
 from pathlib import Path
 
 import psutil
@@ -79,9 +80,40 @@ def test_the_simulators_death_ends_the_run_with_a_message(tmp_path):
     simulator.kill()
     result = support.finish(process)
     assert support.last_record(tmp_path)["verdict"] == "crash"
-    assert "the simulator died (status 137)" in result.stderr
-    assert "the simulator died" in (tmp_path / "logs/latest/simulator.log").read_text()
+    assert "the simulator stopped: it was killed by signal 9" in result.stderr
+    assert "the simulator stopped" in (tmp_path / "logs/latest/simulator.log").read_text()
     assert not any(support.alive(each.pid) for each in family)
+
+
+@pytest.mark.sim
+def test_a_limit_of_the_simulator_ends_the_whole_run_at_once_and_is_no_hang(tmp_path):
+    (tmp_path / "far.cpp").write_text(
+        "void kernel_main() { noc_async_read(get_noc_addr(7, 7, 0x80000), 0x80000, 32); noc_async_read_barrier(); }"
+    )
+    body = """
+        from devrun.wire import events
+        with events.device_wait("my kernel"):
+            run_kernel("far.cpp")
+    """
+    (tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(body))
+    result = support.devrun("--target", "sim", "--", "sh", "-c", "python script.py; sleep 1000", cwd=tmp_path)
+    record = support.last_record(tmp_path)
+    reason = "the simulator stopped at a limit of its own, during my kernel"
+    assert (record["verdict"], record["reason"], record["reset_advised"]) == ("crash", reason, False), result.stderr
+    (finding,) = record["findings"]
+    assert finding["kind"] == "simulator"
+    assert "the core at (7, 7), which is not among those simulated" in finding["explanation"]
+
+
+@pytest.mark.sim
+def test_an_illegal_transfer_is_not_called_a_limit_and_is_reported_from_inside_pytest(tmp_path):
+    (tmp_path / "skewed.cpp").write_text("void kernel_main() { noc_async_read(get_noc_addr(0x80404), 0x80000, 64); }")
+    (tmp_path / "test_it.py").write_text(f"{PRELUDE}\ndef test_it():\n    run_kernel('skewed.cpp')\n")
+    result = support.devrun("--target", "sim", "--", "python", "-m", "pytest", cwd=tmp_path)
+    (finding,) = support.last_record(tmp_path)["findings"]
+    assert (result.returncode, finding["kind"]) == (134, "simulator")
+    assert "would go wrong on a card too" in finding["explanation"]
+    assert "misaligned transfer" in result.stderr and "TT_SIM_" not in finding["explanation"]
 
 
 @pytest.mark.sim

@@ -12,6 +12,7 @@ from devrun.gate.findings import GateFinding, GateKind, MetricSeries, NotGated
 from devrun.gate.matrix import NightMatrix
 from devrun.gate.rules import NUMBERS, SPEEDS, Role
 from devrun.gate.table import ANOTHER_SEED, NOWHERE, SeriesKey, value_of
+from devrun.wire.simulator import CYCLES_METRIC
 
 MetricName = tuple[str | None, str, str]
 """The probe, the case and the metric."""
@@ -58,7 +59,7 @@ def compare(
         rise = matrix.costs[number, -1] - level
         if bounds.worse:
             slower = GateKind.SLOWER if rise > margin else GateKind.DRIFT
-            kind = slower if role in SPEEDS else GateKind.LESS_ACCURATE
+            kind = slower if role in SPEEDS or series.metric == CYCLES_METRIC else GateKind.LESS_ACCURATE
             result.findings.append(_regression(matrix, number, series, kind, level))
         elif bounds.suspect:
             suspect = _regression(matrix, number, series, GateKind.SLOWER, level)
@@ -72,7 +73,7 @@ def compare(
 def _why_not_gated(matrix: NightMatrix, number: int) -> str | None:
     key = matrix.series[number]
     conditions = matrix.cases[key.case].conditions
-    if matrix.roles[number] in SPEEDS and not conditions.keeps_time:
+    if matrix.roles[number] in SPEEDS and not conditions.keeps_time and key.metric != CYCLES_METRIC:
         return f"times from {conditions.target} say nothing about a card"
     if matrix.has_level[number]:
         return None

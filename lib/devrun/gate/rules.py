@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from devrun import settings
 from devrun.errors import UserError, did_you_mean
 from devrun.wire.rows import BOOKKEEPING_KEYS, FLAG_SUFFIX
+from devrun.wire.simulator import CYCLES_METRIC
 
 
 class Role(str, Enum):
@@ -55,7 +56,7 @@ class Rules(NamedTuple):
             (Role.FLAG, (f"*{FLAG_SUFFIX}",)),
             (Role.TIME, ("ms_*",)),
             (Role.BIAS, ("mean_err_*",)),
-            (Role.ERROR, ("max_err_*", "neq_*", "device_ops_*", "peak_l1_*", "bytes_moved_*")),
+            (Role.ERROR, ("max_err_*", "neq_*", "device_ops_*", "peak_l1_*", "bytes_moved_*", CYCLES_METRIC)),
         ):
             if any(fnmatchcase(key.lower(), glob.lower()) for glob in globs):
                 return role

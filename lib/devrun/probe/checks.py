@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from devrun.probe import tensors
+from devrun.probe import cycles, tensors
 from devrun.probe.artifacts import WrongResult
 from devrun.probe.binding import Binding, why_unjudged
 from devrun.probe.declaration import Trial
@@ -217,7 +217,8 @@ class CommonChecks:
             )
 
     def _call_on_poison(self, inputs: InputSet, name: str, *, poison: bool) -> list[Array]:
-        outputs = self._device.call(self._trial.kernel, inputs.device)
+        with cycles.counted(self._scorecard.metrics):
+            outputs = self._device.call(self._trial.kernel, inputs.device)
         problem = self._judge_form(outputs, name)
         sizes = [[(tuple(each.shape), tensors.chips_of(each)) for each in call] for call in (outputs, self.outputs)]
         if sizes[0] != sizes[1]:

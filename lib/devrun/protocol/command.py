@@ -132,7 +132,8 @@ class WatchedCommand:
                 self._hurried = True
             elif not self._stop:
                 # After a fault the watcher has more to print, and then aborts the process.
-                self._examine_unless_it_exits(_ABORT_WAIT_S if cause.verdict is Verdict.FAULT else 0)
+                aborts = cause.verdict is Verdict.FAULT or self._monitor.simulator_stopped
+                self._examine_unless_it_exits(_ABORT_WAIT_S if aborts else 0)
         except Interrupted:
             self._hurried = True
 
@@ -206,7 +207,8 @@ class WatchedCommand:
             self._monitor.check()
             if reason := self._lease.poll(self._child.members):
                 self._monitor.stop(reason)
-        return self._child.returncode is not None or self._monitor.device_stopped or self._monitor.must_stop
+        stopped = self._monitor.device_stopped or self._monitor.simulator_stopped or self._monitor.must_stop
+        return self._child.returncode is not None or stopped
 
     def _has_card_open(self) -> bool:
         holders = self._lease.holders()

@@ -14,6 +14,7 @@ from devrun.results.record import Verdict
 from devrun.results.secrets import Secrets
 from devrun.supervise.child import Child
 from devrun.supervise.linux import signal_name
+from devrun.wire.events import SimulatorStopped
 
 
 def cause_from_exit(child: Child, program: str) -> Cause:
@@ -35,6 +36,16 @@ def with_simulator_stop(cause: Cause, seen: list[Finding], open_waits: list[str]
     placed = replace(stop, explanation=stop.explanation + during)
     reason = f"{cause.reason}: {placed.explanation[0].lower()}{placed.explanation[1:].rstrip('.')}"
     return Cause(cause.verdict, reason), [placed if finding is stop else finding for finding in seen]
+def simulator_stop(event: SimulatorStopped, wait: str | None) -> tuple[Cause, Finding]:
+    what = "something that would go wrong on a card too" if event.illegal else "a limit of its own"
+    reason = f"the simulator stopped at {what}" + (f", during {wait}" if wait else "")
+    next_step = (
+        "Run it again with --watcher, which names the core and the kernel of a bad NoC transfer."
+        if event.illegal
+        else "This is no hang, and the kernel has not been judged. Try another data type or shape, or run it on a card."
+    )
+    finding = Finding(Kind.SIMULATOR, f"{reason[0].upper()}{reason[1:]}: {event.reason}", next_step)
+    return Cause(Verdict.CRASH, reason), finding
 
 
 def ranked(cause: Cause, seen: list[Finding], triage_output: str, secrets: Secrets) -> list[Finding]:

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from devrun.protocol import explain
 from devrun.protocol.context import RunContext
 from devrun.protocol.device_wait import DeviceWait
 from devrun.protocol.ending import Cause
@@ -60,6 +61,8 @@ class Monitor:
         """The device has hung or been stopped, so the command will get no further."""
         self.must_stop = False
         """The command has to be ended at once, though its own device is sound."""
+        self.simulator_stopped = False
+        """The process that used it is about to be aborted."""
         self.process_died = False
         """A devrun or a pytest inside this run has lost a process."""
         self.waiting_pid: int | None = None
@@ -107,7 +110,7 @@ class Monitor:
         self._next_check = now + TICK_S / 2
         self._read_logs()
         self._weigh_the_hint()
-        if not self._stall_s or self.device_stopped:
+        if not self._stall_s or self.device_stopped or self.simulator_stopped:
             return
         if self.logs.stuck(self._stall_s):
             self._call_hang(f"a core made no progress for {self._stall_s:g} s, by the watcher's log")
@@ -184,6 +187,10 @@ class Monitor:
                 self._waits.pop(pid, None)
             case events.DispatchTimedOut():
                 self._call_hang(_DISPATCH_TIMEOUT.reason, pid)
+            case events.SimulatorStopped() if not self.device_stopped:
+                cause, finding = explain.simulator_stop(event, next((wait.what for wait in self._waits.values()), None))
+                self.blame(*cause)
+                self._proof, self.simulator_stopped = [finding], True
             case events.InnerRunWentWrong(verdict, reason, needs_reset):
                 self.process_died = True
                 if needs_reset:

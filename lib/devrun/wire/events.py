@@ -81,6 +81,14 @@ class DispatchTimedOut(NamedTuple):
     """Sent by the runtime's timeout hook, while the process that timed out is still alive."""
 
 
+class SimulatorStopped(NamedTuple):
+    """Sent for the built-in simulator, just before the process that uses it is aborted."""
+
+    reason: str
+    illegal: bool
+    """It takes what a kernel did to be wrong on a card too. Otherwise it has met a limit of its own."""
+
+
 class InnerRunWentWrong(NamedTuple):
     """Sent by a devrun or a pytest inside a run, which leave marks and resets to it."""
 
@@ -101,6 +109,7 @@ Event = (
     | TestEnded
     | TestReported
     | DispatchTimedOut
+    | SimulatorStopped
     | InnerRunWentWrong
 )
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}

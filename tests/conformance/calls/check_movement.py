@@ -49,7 +49,7 @@ def test_a_call_with_nothing_to_do_shares_the_buffer(put, randn, call):
         (ROWS, (6, 16), (3, 32), False),
         (TILE, (1, 1, 64, 20), (2, -1, 20), True),
         (TILE, (2, 5, 20), (1, 2, 5, 20), True),
-        pytest.param(TILE, (1, 1, 10, 20), (1, 2, 5, 20), False, marks=pytest.mark.not_on("sim", reason="it hangs")),
+        (TILE, (1, 1, 10, 20), (1, 2, 5, 20), False),
     ],
 )
 def test_reshape_is_a_view_if_no_page_changes(put, randn, holds, layout, old, new, is_view):

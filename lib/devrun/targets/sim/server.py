@@ -8,55 +8,40 @@ from __future__ import annotations
 import fcntl
 import math
 import os
-import runpy
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 os.environ["TT_SIM_DEADLOCK"] = "0"  # hangs are for devrun to find, and looking for them slows every cycle
 os.environ["OMP_NUM_THREADS"] = "1"  # the arrays are one tile each
+# -I keeps these off the path. The folder that holds devrun may hold another Python's packages too, so it does not stay.
+sys.path += [str(Path(__file__).parent), str(Path(__file__).parents[3])]
+from devrun.wire import simulator
+
+sys.path.pop()
 
 import flatbuffers  # type: ignore[import-not-found]
+import mends  # type: ignore[import-not-found]
 import numpy as np
 import pynng
 from framework.bridge import DramCore, EthCore, Fabric, TensixCore, protocol
-from framework.pe.rv.isa.m_isa import RV_M_ISA
 from framework.sim.wormhole.coords import DRAM_COORD_MAP, ETH_COORD_MAP
 from framework.sim.wormhole.wh_device import make_device
 
 WORKERS = ((1, 1), (2, 1), (1, 2), (2, 2))  # the physical cores of grid.yaml
 CYCLES_PER_POLL = 500
-POLL_BYTES = 4
 ETHERNET_FIRMWARE_ADDRESS, ETHERNET_FIRMWARE_VERSION = 0x210, 0x069000
-DIV, DIVU, REM, REMU = 4, 5, 6, 7
-
-
-def mend_division() -> None:
-    """Wolfpine raises on the two divisions that RISC-V defines specially, and gives a remainder Python's sign."""
-    others = RV_M_ISA.run
-
-    def run(registers: Any, memory: Any, snoop: bool, instruction: int | None = None) -> bool:
-        word = RV_M_ISA.fetch(registers, memory) if instruction is None else instruction
-        if word & 0xFE00407F != 0x02004033:
-            return others(registers, memory, snoop, word)
-        kind = word >> 12 & 7
-        sources = registers[word >> 15 & 31], registers[word >> 20 & 31]
-        dividend, divisor = (source.read_int() if kind in (DIV, REM) else source.read_uint() for source in sources)
-        quotient = int(dividend / divisor) if divisor else -1
-        result = quotient if kind in (DIV, DIVU) else dividend - quotient * divisor
-        registers[word >> 7 & 31].write((result & 0xFFFFFFFF).to_bytes(4, "little"))
-        return True
-
-    RV_M_ISA.run = staticmethod(run)
-
-
-def mend_second_noc(interface: Any, core: tuple[int, int]) -> None:
-    """Kernels name workers alike on both NoCs, as a card's translated coordinates let them. Wolfpine mirrors NoC 1."""
-    interface.set_translated_coord(core)  # or a kernel that joins its own x with another core's y writes nowhere
-    interface.broadcast_corners_descend = True  # a multicast there is written with its high corner first
+# In a worker's L1, as dev_msgs.h of this release lays it out.
+GO_MESSAGE, SIGNAL, CORE_INFO = 0x2A0, 0x2A3, 0x7A8
+GO, DONE = 0x80, 0
+PROGRAM = slice(0x7230, 0x18630)
+"""The kernels and their arguments, which the host writes anew for each launch."""
+SPARE_TRANSLATED_CORES = CORE_INFO + 32 + 3 * (35 + 16)
+"""In the watcher's list of translated cores, after the Ethernet ones. An entry is x, y and the kind, 0 for a worker."""
 
 
 def read_reply(data: bytes) -> bytes:
@@ -70,15 +55,40 @@ def read_reply(data: bytes) -> bytes:
     return bytes(builder.Output())
 
 
-class Chip:
-    """Simulated time passes only while the host polls a worker, so transfers and watcher dumps cost no cycles."""
+class CycleCounter:
+    """Adds up the programs' lengths, each from the host's GO to the slowest worker's DONE, in a file for the host."""
 
-    def __init__(self) -> None:
+    def __init__(self, file: Path) -> None:
+        self._file, self._total, self._started = file, 0, 0
+        self._running: list[Any] = []
+        file.write_text("0")
+
+    def start(self, l1: Any, cycle: int) -> None:
+        if not self._running:
+            self._started = cycle
+        self._running.append(l1)
+
+    def after(self, cycle: int) -> None:
+        while self._running and self._running[-1][SIGNAL] == DONE:
+            self._running.pop()
+            if not self._running:
+                self._total += cycle + 1 - self._started
+                self._file.write_text(str(self._total))
+
+
+class Chip:
+    """Simulated time passes only while the host asks whether a worker is done.
+
+    So transfers and watcher dumps cost no cycles, and the machine's load cannot change a count.
+    """
+
+    def __init__(self, cycles: CycleCounter) -> None:
         device = make_device(cycles_per_poll=0)
-        self._clock = device.tt_device.clocks[0]
-        self._run = device.tt_device.run
+        self._cycles, self._clock = cycles, device.tt_device.clocks[0]
+        self._clock.on_tick = cycles.after
         self._polls_in_a_row = 0
         self._fabric = Fabric()
+        self._workers = {}
         for core, tile in DRAM_COORD_MAP.items():
             self._fabric.register(core, DramCore(device, tile))
         for core, tile in ETH_COORD_MAP.items():
@@ -88,29 +98,44 @@ class Chip:
         for core in WORKERS:
             tile = device.ensure_tensix_tile(core)
             self._fabric.register(core, TensixCore(device, tile))
-            mend_second_noc(device.tt_device.tile_directory[tile].get_noc_nui(1), core)
+            self._workers[core] = device.tt_device.tile_directory[tile]
+        mends.mend_chip(device.tt_device, self._workers)
 
     def answer(self, request: Any) -> bytes | None:
         match request.cmd:
             case protocol.CMD_READ:
                 data = self._fabric.read(request.core, request.address, request.size)
-                is_poll = request.size == POLL_BYTES and request.core in WORKERS
+                is_poll = request.address == GO_MESSAGE and request.core in WORKERS
                 self._polls_in_a_row = self._polls_in_a_row + 1 if is_poll else 0
                 if is_poll:
-                    self._advance()
+                    self._after_poll(request.core, is_done=data[SIGNAL - GO_MESSAGE] == DONE)
                 return read_reply(data)
             case protocol.CMD_WRITE:
                 self._fabric.write(request.core, request.address, request.data)
+                if request.core in WORKERS:
+                    self._after_write(request.core, request.address)
             case protocol.CMD_RESET_ASSERT:
                 self._fabric.assert_reset(request.core)
             case protocol.CMD_RESET_DEASSERT:
                 self._fabric.deassert_reset(request.core)
         return None
 
-    def _advance(self) -> None:
+    def _after_write(self, core: tuple[int, int], address: int) -> None:
+        l1 = self._workers[core].L1_mem.memory
+        if address == GO_MESSAGE and l1[SIGNAL] == GO:
+            self._cycles.start(l1, self._clock.clock_tick_num)
+        elif address == CORE_INFO:
+            # Or the watcher takes the workers' coordinates for physical ones, and refuses every multicast on NoC 1.
+            self._fabric.write(core, SPARE_TRANSLATED_CORES, b"".join(bytes([x, y, 0]) for x, y in WORKERS))
+
+    def _after_poll(self, core: tuple[int, int], *, is_done: bool) -> None:
+        if is_done:
+            # Fast dispatch gives zeros to a core whose arguments were not set, and ttnn's reshape relies on that.
+            # Slow dispatch would leave it the last program's.
+            self._workers[core].L1_mem.memory[PROGRAM] = 0
         if self._clock.quiescent_until == math.inf and self._polls_in_a_row > 2 * len(WORKERS):
             time.sleep(0.002)  # every core waits, so polling at full speed would only burn the machine
-        self._run(CYCLES_PER_POLL)
+        self._clock.run(CYCLES_PER_POLL)
 
 
 def leave_with(host: int, socket_file: Path) -> None:
@@ -152,9 +177,8 @@ def main(lock_file: Path, host: int) -> None:
         take_turn(lock, host)
         # Wolfpine's own server dials, and so does this release of the driver.
         with pynng.Pair1(recv_max_size=0, listen=address) as socket:
-            mend_division()
-            runpy.run_path(str(Path(__file__).with_name("bfloat8.py")))["add_bfloat8"]()  # -I keeps it off the path
-            chip = Chip()
+            mends.mend_wolfpine()
+            chip = Chip(CycleCounter(simulator.cycles_file(lock_file.parent, host)))
             socket.send(protocol.build_msg(protocol.CMD_EXIT))  # the greeting that the driver expects
             request = socket.recv()
             socket_file.unlink()  # it is in /tmp, and a killed run would leave it there
@@ -165,4 +189,10 @@ def main(lock_file: Path, host: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    try:
+        main(Path(sys.argv[1]), int(sys.argv[2]))
+    except Exception as error:
+        traceback.print_exc()
+        # The last line is the reason. Wolfpine's errors go on to advise variables that would only hide them.
+        print(f"{type(error).__name__}: {error}".splitlines()[0].partition(" Set TT_SIM_")[0], file=sys.stderr)
+        sys.exit(simulator.ILLEGAL_STATUS if isinstance(error, mends.ILLEGAL) else 1)
