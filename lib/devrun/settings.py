@@ -18,6 +18,7 @@ BOARDS = ("n150", "n300", "t3k", "p150")
 NO_SFPI = "none"
 _COMMAND_TABLES = ("gate",)
 _SECONDS_IN = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SWITCH = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(("false", "off", "no", "0"), False)
 _LONGEST_S = 366 * 86400
 
 
@@ -31,6 +32,7 @@ class Settings(NamedTuple):
     grace: float = 5
     watcher: float = 0
     """Seconds between dumps. 0 leaves the watcher as the environment has it."""
+    check_ops: bool = False
     target: str = "auto"
     python: str | None = None
     simulator: Path | None = None
@@ -69,8 +71,14 @@ def duration(text: str) -> float:
 
 
 def _watcher_interval(text: str) -> float:
-    switch = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}.get(text.strip().lower())
-    return duration(text) if switch is None else switch
+    switch = _SWITCH.get(text.strip().lower())
+    return duration(text) if switch is None else float(switch)
+
+
+def _switch(text: str) -> bool:
+    if (switch := _SWITCH.get(text.strip().lower())) is None:
+        raise ValueError(f"'{text}' is neither on nor off")
+    return switch
 
 
 def _one_of(what: str, known: tuple[str, ...]) -> Callable[[str], str]:
@@ -114,6 +122,7 @@ _OPTIONS = {
     "stall": _Option(duration, "TIME", "the longest that one device operation may take (default: 30; on sim 300)"),
     "grace": _Option(duration, "TIME", "time between TERM and KILL (default: 5)"),
     "watcher": _Option(_watcher_interval, "SECONDS", "turn the watcher on, dumping this often (default: 1)"),
+    "check_ops": _Option(_switch, "on|off", "judge each ttnn op on its own inputs, and name the first wrong one"),
     "target": _Option(
         _one_of("target", ("auto", *TARGETS)),
         "NAME",
@@ -150,14 +159,18 @@ CARD_OPTIONS = (
 )
 
 
-REPRODUCED = ("timeout", "stall", "python", *TARGET_OPTIONS, "device", "repeat")
+REPRODUCED = ("timeout", "stall", "check_ops", "python", *TARGET_OPTIONS, "device", "repeat")
 """What a reproduce line carries, beside the target and the watcher."""
 
 
 def changed_options(settings: Settings) -> dict[str, str]:
     """Those of REPRODUCED that are not at their default, by flag."""
     values = {name: value for name in REPRODUCED if (value := getattr(settings, name)) != getattr(Settings(), name)}
-    return {flag(name): f"{value:.10g}" if isinstance(value, float) else str(value) for name, value in values.items()}
+    return {flag(name): _as_text(value) for name, value in values.items()}
+
+
+def _as_text(value: object) -> str:
+    return "on" if value is True else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def flag(name: str) -> str:
@@ -168,7 +181,7 @@ def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
         option = _OPTIONS[name]
         flags = ["-t", flag(name)] if name == "timeout" else [flag(name)]
-        optional_value: dict[str, Any] = {"nargs": "?", "const": "on"} if name == "watcher" else {}
+        optional_value: dict[str, Any] = {"nargs": "?", "const": "on"} if name in ("watcher", "check_ops") else {}
         parser.add_argument(*flags, metavar=option.metavar, help=option.help, **optional_value)
 
 

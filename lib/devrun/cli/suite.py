@@ -19,16 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--history", type=Path, metavar="DIR", help="the baseline folder (default: LOG_DIR/history/SUITE)")
     add("--require-baseline", action=argparse.BooleanOptionalAction, help="whether a night with no baseline is red")
     add("--target", metavar="NAME", help="card, sim, dry or emu, in place of the suite file's")
-    options = (
-        "timeout",
-        "stall",
-        "grace",
-        "watcher",
-        "python",
-        *settings.TARGET_OPTIONS,
-        *settings.CARD_OPTIONS,
-        "log_dir",
-    )
+    per_run = ("timeout", "stall", "grace", "watcher", "check_ops", "python")
+    options = (*per_run, *settings.TARGET_OPTIONS, *settings.CARD_OPTIONS, "log_dir")
     settings.add_options(parser, *options)
 
 

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import types
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -82,7 +83,7 @@ class Operation(Generic[P, R]):
 
     def __get__(self, tensor: object, owner: object = None) -> Any:
         """Lets it be an operator of `Tensor`."""
-        return self if tensor is None else functools.partial(self, tensor)
+        return self if tensor is None else types.MethodType(self, tensor)
 
 
 def modelled(function: Callable[P, R]) -> Operation[P, R]:

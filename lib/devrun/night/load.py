@@ -134,12 +134,14 @@ def _of_plain_run(folder: Path) -> Night:
         reason = "" if status is Status.PASS else reason_of(row)
         results.append(CaseResult(case.probe or name, case.name, status, reason, row=row, attempt=Attempt(".", status)))
     results += _without_rows(run, name, results)
-    # The run's findings belong to the case that ended it.
+    # The run's findings belong to the case that ended it, unless they name another that failed.
     ended = [
         index for index, case in enumerate(results) if case.status.is_failure and case.status is not Status.NOT_RUN
     ]
-    for index in ended[-1:]:
-        results[index] = replace(results[index], attempt=Attempt(".", results[index].status, findings=run.findings))
+    named = {results[index].case: index for index in ended}
+    for index in ended:
+        own = [finding for finding in run.findings if named.get(finding.case or "", ended[-1]) == index]
+        results[index] = replace(results[index], attempt=Attempt(".", results[index].status, findings=own))
     return Night(
         name,
         origin,

@@ -29,9 +29,25 @@ class TtnnCall(NamedTuple):
     def operands(self) -> list[Any]:
         return list(flat([*self.arguments, *self.keywords.values()]))
 
+    @property
+    def involves_device(self) -> bool:
+        return any(is_on_device(each) or isinstance(each, ttnn.MeshDevice) for each in self.operands)
+
 
 Listener = Callable[[TtnnCall, Callable[[], Any]], Any]
 """Gets a call and a function that makes it. It calls that function once, and returns the result."""
+
+
+class OwnOperation:
+    """A Python function that is heard as one operation, whatever it calls."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.python_fully_qualified_name = f"{function.__module__}.{function.__qualname__}"
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
 
 
 class _Thread(threading.local):
@@ -41,6 +57,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 _of_outermost_calls: list[Listener] = []
 _of_all_calls: list[Listener] = []
+_captures: set[tuple[str, int]] = set()
 _unwrap = contextlib.ExitStack()
 
 
@@ -48,8 +65,7 @@ _unwrap = contextlib.ExitStack()
 def listening(listener: Listener, *, inner_calls: bool = False) -> Iterator[None]:
     """With `inner_calls` it also hears the calls that operations and other listeners make, and is nearest to ttnn."""
     if not (_of_outermost_calls or _of_all_calls):
-        for kind in _operation_classes():
-            _unwrap.enter_context(replaced(kind, "__call__", _heard))
+        _wrap()
     listeners = _of_all_calls if inner_calls else _of_outermost_calls
     listeners.append(listener)
     try:
@@ -60,19 +76,45 @@ def listening(listener: Listener, *, inner_calls: bool = False) -> Iterator[None
             _unwrap.close()
 
 
-@contextlib.contextmanager
-def replaced(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(wrap(original)))
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
+def is_capturing() -> bool:
+    """Whether operations are being recorded and not run, so that the device must be neither read nor waited for."""
+    return bool(_captures)
 
 
-def _operation_classes() -> set[type]:
+def _wrap() -> None:
     decorators = getattr(ttnn, "decorators", None)
-    return {decorators.FastOperation, decorators.Operation} if decorators else {type(ttnn.add)}
+    for kind in (OwnOperation, *([decorators.FastOperation, decorators.Operation] if decorators else [type(ttnn.add)])):
+        _replace(kind, "__call__", _heard(kind.__call__))
+    # These are no operations in ttnn, and older releases cannot be asked about them.
+    _follow(ttnn, "begin_trace_capture", "trace", lambda _: True)
+    _follow(ttnn, "end_trace_capture", "trace", lambda _: False)
+    _follow(ttnn.graph, "begin_graph_capture", "graph", lambda given: "NO_DISPATCH" in str(given))
+    for name in ("end_graph_capture", "end_graph_capture_to_file"):
+        if hasattr(ttnn.graph, name):
+            _follow(ttnn.graph, name, "graph", lambda _: False)
+    _unwrap.callback(_captures.clear)
+
+
+def _replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+    _unwrap.callback(setattr, owner, name, original)
+    setattr(owner, name, functools.wraps(original)(function))
+
+
+def _follow(owner: Any, name: str, kind: str, begins: Callable[[list[Any]], bool]) -> None:
+    original = getattr(owner, name)
+
+    def followed(*arguments: Any, **keywords: Any) -> Any:
+        given = [*arguments, *keywords.values()]
+        key = kind, id(next((each for each in given if isinstance(each, ttnn.MeshDevice)), None))
+        if not begins(given):
+            _captures.discard(key)  # first, since a trace that does not fit its region has ended too
+            return original(*arguments, **keywords)
+        result = original(*arguments, **keywords)
+        _captures.add(key)
+        return result
+
+    _replace(owner, name, followed)
 
 
 def _heard(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
+import torch
+
+from devrun.opcheck.hook import is_on_device
 from devrun.wire import events
+
+import ttnn
+
+_CONVERTED_PER_SLICE = 1 << 22
+"""Elements. The host converts them in well under a second."""
 
 
 class Waits:
@@ -40,6 +51,12 @@ class Waits:
 
     def _count_time(self, started: float) -> None:
         self.seconds += time.perf_counter() - started
+
+
+def slices_to_convert(operands: Iterable[Any]) -> int:
+    """A call such as from_torch converts on the host and then writes, with nothing between to be seen."""
+    tensors = [each for each in operands if isinstance(each, (ttnn.Tensor, torch.Tensor, np.ndarray))]
+    return sum(math.prod(tensor.shape) for tensor in tensors if not is_on_device(tensor)) // _CONVERTED_PER_SLICE
 
 
 WAITS = Waits()

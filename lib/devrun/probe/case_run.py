@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from devrun.opcheck.checker import checking
 from devrun.probe import profiler, tensors, timing
 from devrun.probe.artifacts import ArtifactStore
 from devrun.probe.checks import CHECKS, REPLICA_CHECK, VALUE_CHECKS, CommonChecks, has_replicas
@@ -91,10 +92,23 @@ class CaseRun:
         self._own_checks(Outcome(self._inputs.device, checks.outputs, self._inputs.values, self._scorecard.metrics))
         if not self._lacks("trace"):
             checks.trace(self._options.loop)
+        if checks.wrong_result:
+            self._run_op_by_op()
         checks.free_second_inputs()
         if self._timed:
             self._profile(ran)  # first, since the long traces of the timing overfill the profiler's buffer
             self._time(ran)
+
+    def _run_op_by_op(self) -> None:
+        """Adds to a check of values that failed which op it was."""
+        for check, inputs in (("bound", self._inputs), ("second_input", self._second)):
+            if self._scorecard.has_failed(check) and all(tensor.is_allocated() for tensor in inputs.device):
+                self._scorecard.start("op by op")
+                inputs.fill(self._device, inputs)
+                with checking() as tally:
+                    self._device.call(self._trial.kernel, inputs.device)
+                self._scorecard.add_to_reason(check, f"run again op by op, {tally}")
+                return
 
     def _count(self, path: str, function: Callable[..., Any], inputs: list[Any]) -> None:
         if not self._lacks("footprint"):

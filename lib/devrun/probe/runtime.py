@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from enum import Enum
 
+from devrun.opcheck.checker import is_checking
+
 import ttnn
 
 
@@ -39,6 +41,7 @@ class Runtime(str, Enum):
             case "time":
                 reasons = [
                     (watcher_is_on(), "the watcher is on, and slows every kernel"),
+                    (is_checking(), "each op is being checked, which waits for the device"),
                     (self in (Runtime.SIM, Runtime.DRY), f"{self.value} says nothing about time"),
                 ]
             case "footprint":

@@ -39,6 +39,12 @@ class Scorecard:
             failure = {"status": CheckStatus.FAIL.value, "reason": (problem or "")[:_MAX_TEXT]}
             self._checks[check] = {"status": CheckStatus.PASS.value} if problem is None else failure
 
+    def add_to_reason(self, check: str, text: str) -> None:
+        self._checks[check]["reason"] += f"\n{text[:_MAX_TEXT]}"
+
+    def has_failed(self, check: str) -> bool:
+        return self._status(check) is CheckStatus.FAIL
+
     def end(self, status: Status, error: str) -> None:
         """The case did not run to its end."""
         self._ending = status, error[:_MAX_TEXT]
@@ -51,7 +57,7 @@ class Scorecard:
 
     @property
     def failed(self) -> bool:
-        return any(self._status(check) is CheckStatus.FAIL for check in self._checks)
+        return any(map(self.has_failed, self._checks))
 
     def row(self) -> Row:
         status, error = self._ending or (Status.FAIL if self.failed else Status.PASS, None)

@@ -16,6 +16,7 @@ from devrun.protocol import environment, explain, provenance
 from devrun.protocol.context import RunContext
 from devrun.protocol.ending import Cause, Ending, exit_status
 from devrun.protocol.monitor import Monitor
+from devrun.protocol.ops import OpLog
 from devrun.protocol.progress import Progress
 from devrun.protocol.setup import Setup
 from devrun.protocol.watcher_logs import WatcherLogs
@@ -50,7 +51,9 @@ class WatchedCommand:
         self._argv, self._context, self._setup = argv, context, setup
         self._loop, self._settings, self._run, self._lease = context.loop, context.settings, context.run, setup.lease
         self._run.cards = self._lease.records()
-        self._progress = Progress(context)
+        saved_calls = setup.workspace.scratch / "calls"
+        self._ops = OpLog(context, saved_calls)
+        self._progress = Progress(context, self._ops)
         self._stop: Signal | None = None
         self._hurried = self._ended = self._left_one_on_card = False
         self._triage_output = ""
@@ -61,6 +64,7 @@ class WatchedCommand:
         ours = {
             events.SOCKET_VARIABLE: str(address),
             events.ARTIFACTS_VARIABLE: str(context.folder.path / "artifacts"),
+            events.CALLS_VARIABLE: str(saved_calls),
             events.BOARD_VARIABLE: self._run.board or "",
             events.VARIANT_VARIABLE: self._run.target_variant or "",
             SUPERVISOR_VARIABLE: str(os.getpid()),
@@ -155,6 +159,8 @@ class WatchedCommand:
         if cause.verdict is Verdict.PASS and (failure := self._progress.failure):
             cause = Cause(Verdict.FAIL, f"{failure}, although the command exited with status 0")
             run.verdict_before_gate = Verdict.PASS if self._progress.only_rows_failed else None
+        elif cause.verdict is Verdict.FAIL and self._ops.failure and not monitor.must_stop:
+            cause = Cause(Verdict.FAIL, f"{self._ops.failure}, and {cause.reason}")
         has_words = any(finding.reset or finding.kind in FAULTS for finding in seen)
         hints = any(finding.reset for finding in seen) or bool(monitor.logs.stuck(0))
         ending = Ending(
@@ -163,8 +169,10 @@ class WatchedCommand:
         run.verdict, run.reason = cause
         # The status of a command that we stopped would only tell of our own signal.
         run.exit_code = 1 if monitor.must_stop else exit_status(ending, self._stop.number if self._stop else 0)
+        run.exit_code = 1 if cause.verdict is Verdict.FAIL and self._ops.failure else run.exit_code
         run.watcher |= bool(monitor.logs.paths)
-        run.findings = explain.ranked(cause, seen, self._triage_output, self._context.folder.secrets)
+        findings = explain.ranked(cause, seen, self._triage_output, self._context.folder.secrets)
+        run.findings = self._ops.close(cause.verdict, findings)
         run.reset_advised = monitor.device_stopped or any(finding.reset for finding in run.findings)
         run.notes += [_WORDS_ALONE] * (has_words and cause.verdict is Verdict.PASS)
         return ending
@@ -176,7 +184,7 @@ class WatchedCommand:
             return
         with contextlib.suppress(Interrupted):
             self._evidence.keep_dying_words(self._monitor.stderr_tail, aborted=run.verdict is Verdict.FAULT)
-            run.python_line = self._evidence.python_line
+            run.python_line = next((each.python_line for each in run.findings), None) or self._evidence.python_line
             self._evidence.keep_watcher_logs(self._monitor.logs.paths)
             self._evidence.keep_kernel_sources(finding.kernel for finding in run.findings if finding.kernel)
             if run.verdict not in (Verdict.FAIL, Verdict.INTERRUPTED):

@@ -36,6 +36,8 @@ def with_simulator_stop(cause: Cause, seen: list[Finding], open_waits: list[str]
     placed = replace(stop, explanation=stop.explanation + during)
     reason = f"{cause.reason}: {placed.explanation[0].lower()}{placed.explanation[1:].rstrip('.')}"
     return Cause(cause.verdict, reason), [placed if finding is stop else finding for finding in seen]
+
+
 def simulator_stop(event: SimulatorStopped, wait: str | None) -> tuple[Cause, Finding]:
     what = "something that would go wrong on a card too" if event.illegal else "a limit of its own"
     reason = f"the simulator stopped at {what}" + (f", during {wait}" if wait else "")

@@ -11,6 +11,7 @@ from typing import Any
 
 from devrun.errors import UserError
 from devrun.protocol.context import RunContext
+from devrun.protocol.ops import OpLog
 from devrun.results.reader import MAX_OBJECTS, RowReader
 from devrun.wire import events
 from devrun.wire.rows import Row, Status, failing_keys, reason_of, status_of, with_ignored_keys
@@ -19,7 +20,8 @@ from devrun.wire.rows import Row, Status, failing_keys, reason_of, status_of, wi
 class Progress:
     """Keeps the record and the rows on disk up to date, so that they tell the story even if devrun is killed."""
 
-    def __init__(self, context: RunContext) -> None:
+    def __init__(self, context: RunContext, ops: OpLog) -> None:
+        self._ops = ops
         self.pid: int | None = None
         """The process that started the latest case or test."""
         self.last_case_change = 0.0
@@ -38,11 +40,11 @@ class Progress:
     @property
     def failure(self) -> str | None:
         """Why the command's own output keeps it from passing, whatever its exit status."""
-        return self._first_failure or self._failure_outside_rows
+        return self._ops.failure or self._first_failure or self._failure_outside_rows
 
     @property
     def only_rows_failed(self) -> bool:
-        return not self._failure_outside_rows
+        return not (self._ops.failure or self._failure_outside_rows)
 
     def hear(self, pid: int, event: events.Event, now: float) -> None:
         run = self._run
@@ -68,6 +70,8 @@ class Progress:
                 self._change_test(pid, None, now)
             case events.TestReported(row):
                 self._add([row])
+            case _:
+                self._ops.hear(pid, event, self._tests.get(pid, (now, run.case))[1])
         if self._observer:
             self._observer(event)
 
@@ -79,7 +83,7 @@ class Progress:
 
         Of several, it is the one in a suspect process, or else the oldest.
         """
-        tests = dict(self._tests)
+        tests, self._ops.suspects = dict(self._tests), suspects
         for time, pid, replaced in reversed(self._earlier_tests):
             if time <= then:
                 break

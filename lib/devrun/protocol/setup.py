@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devrun import targets
-from devrun.protocol import environment, provenance
+from devrun.protocol import environment, ops, provenance
 from devrun.protocol.context import RunContext
 from devrun.protocol.lease import Lease
 from devrun.protocol.workspace import Workspace
@@ -41,6 +41,8 @@ def prepare(argv: Sequence[str], context: RunContext, held: contextlib.ExitStack
         launch = targets.load(run.target).prepare(site)
     run.target_board, run.target_variant = launch.board, launch.variant
     run.versions |= launch.versions
+    if context.settings.check_ops:
+        launch = launch._replace(import_path=(*launch.import_path, ops.SITE))
     environ = environment.for_target(user, launch, workspace)
     python = launch.python or environment.interpreter_of(argv, environ)
     lease = Lease()

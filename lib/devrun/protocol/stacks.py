@@ -21,7 +21,7 @@ _MOST_PROCESSES = 8
 _SPY_FRAME = re.compile(r"^ +(?P<function>\S+) \((?P<file>.+\.py|<string>|<stdin>):(?P<line>\d+)\)$", re.MULTILINE)
 _PYTHON_FRAME = re.compile(r'^ +File "(?P<file>.+)", line (?P<line>\d+),? in (?P<function>\S+)$', re.MULTILINE)
 _NOT_THE_USERS = re.compile(
-    r"/lib/python3[\d.]*/(?!site-packages/devrun/ops/)|/devrun/(probe|wire|emu)/|/ttnn/ttnn/|^<frozen"
+    r"/lib/python3[\d.]*/(?!site-packages/devrun/ops/)|/devrun/(probe|wire|emu|opcheck|reference)/|/ttnn/ttnn/|^<frozen"
 )
 
 

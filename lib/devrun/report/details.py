@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ from devrun.errors import UserError
 from devrun.night.load import StoredNight
 from devrun.night.model import CaseResult, Problem, ProblemKind
 from devrun.report.markup import clipped
+from devrun.report.ops import OpChart, op_chart, op_lines
 from devrun.report.reproduce import Invocation, invocation
 from devrun.results.finding import Finding
-from devrun.results.folder import OUTPUT, RECORD, read_run
+from devrun.results.folder import OPS, OUTPUT, RECORD, read_run
+from devrun.results.ops import read_ops
 from devrun.results.output_log import last_lines
 from devrun.results.record import Run
 from devrun.results.secrets import Secrets
@@ -43,6 +45,30 @@ class Details(NamedTuple):
         if self.invocation is None or (self.record.options is None and not self.invocation.gate):
             return self.record.reproduce  # such a run has its settings in that line alone
         return self.invocation.line()
+
+
+class CheckedRun(NamedTuple):
+    """A run under --check-ops."""
+
+    name: str
+    record: Run
+    ops_file: Path | None
+
+    @property
+    def lines(self) -> list[str]:
+        return list(op_lines(self.record))
+
+    @property
+    def chart(self) -> OpChart:
+        return op_chart(read_ops(self.ops_file) if self.ops_file else ())
+
+
+def checked_runs(source: StoredNight) -> Iterator[CheckedRun]:
+    probes = {case.attempt.run: case.probe for case in source.night.cases if case.attempt}
+    for run, name in (probes if source.is_suite else {".": source.night.suite}).items():
+        with contextlib.suppress(UserError):
+            if (path := inside(source.folder, run, RECORD)) and (record := read_run(path.parent)).ops:
+                yield CheckedRun(name, record, inside(source.folder, run, OPS))
 
 
 def inside(folder: Path, *relative: object) -> Path | None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from devrun.report.ops import op_lines
 from devrun.results.finding import Finding
 from devrun.results.record import Run, Verdict
 from devrun.terminal import plain, program
@@ -55,14 +56,26 @@ def location(finding: Finding) -> str:
         parts.append(f"{kind}core ({finding.core[0]},{finding.core[1]}){more}{spread}")
     if finding.risc:
         parts.append(finding.risc.upper() + (f" at {finding.waypoint}" if finding.waypoint else ""))
-    return ", ".join(parts)
+    return ", ".join([*parts, *filter(None, [finding.op])])
+
+
+def about_the_call(finding: Finding) -> list[str]:
+    """Of a finding that names an op."""
+    lines = {
+        "Call": finding.op and f"{finding.op}({finding.arguments or ''})",
+        "At": ", called from ".join(filter(None, [finding.python_line, *finding.callers])),
+        "Case": finding.case,
+        "Alone": finding.repro and f"{finding.repro} in the run folder makes this one call, on the same inputs",
+    }
+    return [f"{name}: {text}" for name, text in lines.items() if text]
 
 
 def brief(finding: Finding) -> str:
-    """Up to three lines: where, what, and what next."""
+    """A few lines: where, what, and what next."""
     where = ", ".join(filter(None, [location(finding), finding.kernel and f"in {finding.kernel}"]))
     what = finding.explanation + (f" Log: {finding.evidence}" if finding.evidence else "")
     lines = [f"{finding.kind.value}: {where}", what] if where else [f"{finding.kind.value}: {what}"]
+    lines += about_the_call(finding)
     return "\n".join(map(_one_line, [*lines, *([f"Next: {finding.next_step}"] if finding.next_step else [])]))
 
 
@@ -98,6 +111,7 @@ def _run(path: Path, run: Run, width: int) -> str:
         ("case", run.case),
         ("step", run.step if run.case or run.verdict is not Verdict.FAIL else None),
         ("python", run.python_line),
+        *(("ops", text) for text in op_lines(run)),
         *(("note", note) for note in run.notes),
         *(("recovery", action) for action in run.recovery),
         *(("card", f"{card.address} was left {card.state.value}") for card in run.cards),
@@ -134,6 +148,7 @@ def _block(index: int, finding: Finding, width: int, colour: bool) -> str:
     paragraphs = [
         finding.kernel and f"Kernel: {finding.kernel}",
         finding.explanation,
+        *about_the_call(finding),
         finding.evidence and f"Log: {finding.evidence}",
         finding.next_step and f"Next: {finding.next_step}",
     ]

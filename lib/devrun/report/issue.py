@@ -34,7 +34,7 @@ _ROOM_FOR_PRIVATE = 40_000
 """Of the 65,536 characters that GitHub takes."""
 _MOST_KERNELS = 8
 _WORSE = (*SLOWDOWNS, ProblemKind.LESS_ACCURATE, ProblemKind.INVALID)
-_PORTABLE = ("--target", "--board", "--timeout", "--stall", "--watcher", "--repeat")
+_PORTABLE = ("--target", "--board", "--timeout", "--stall", "--watcher", "--check-ops", "--repeat")
 _SETTING = re.compile(r"(?!.*(?:CACHE|PATH|ADDRESS|VISIBLE|COMMAND|HOME|ROOT))(?:TT|ARCH_NAME|MESH_DEVICE)")
 
 
@@ -97,6 +97,7 @@ def compose(report: Report, case: str | None, included: Collection[str]) -> Issu
         findings=found,
         step=record.step if item.ended_its_run else None,
         command=_command(item),
+        repro=_repro(item),
         seed=row.get("seed", record.seed),
         params=", ".join(f"{key}={value}" for key, value in params_of(row, Rules()).items()),
         settings=" ".join(f"{key}={value}" for key, value in record.env.items() if _SETTING.match(key)),
@@ -175,6 +176,8 @@ def _classified(item: ReportItem) -> dict[str, str]:
         area, expected = "kernels" if Kind.HANG in kinds else "runtime", "The operation finishes."
     elif kinds & {Kind.L1_OVERFLOW, Kind.DRAM_OVERFLOW}:
         area, kind, expected = "ops", "Out of Memory", "The operation fits in the device's memory."
+    elif Kind.WRONG_OP in kinds and problem.kind is ProblemKind.FAIL:
+        area, kind, expected = "ops", "Bad Outputs", "The op's result is within its error bound of the exact one."
     elif problem.metric:
         kind = "Other" if problem.kind in SLOWDOWNS else "Bad Outputs"
         area, expected = "ops", "The metric stays at its earlier level."
@@ -199,6 +202,15 @@ def _command(item: ReportItem) -> str | None:
         {flag: value for flag, value in own.options.items() if flag in _PORTABLE} | names,
         Secrets({}).hide_command(own.command),
     ).line("devrun")
+
+
+def _repro(item: ReportItem) -> tuple[str, str] | None:
+    """The name and the text of the script that makes the one call."""
+    name = next((finding.repro for finding in item.details.findings if finding.repro), None)
+    if name and item.details.run and (path := details.inside(item.details.run, name)):
+        with contextlib.suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
+            return name, file.read(_ROOM_FOR_PRIVATE)
+    return None
 
 
 def _private(item: ReportItem) -> Iterator[tuple[str, str, str]]:

@@ -10,8 +10,10 @@ from devrun.night.causes import common_cause
 from devrun.night.load import StoredNight
 from devrun.night.model import Age, Blame, CaseResult, ProblemKind, Severity
 from devrun.night.shards import WholeNight
+from devrun.report.details import CheckedRun, checked_runs
 from devrun.report.item import ChartData, Group, ReportItem, Topic, version_changes, with_details
 from devrun.report.markup import counted
+from devrun.report.ops import ops_caveats
 from devrun.results.origin import Origin
 from devrun.targets import NOT_HARDWARE
 from devrun.wire.rows import CheckStatus, Status, checks_with
@@ -23,6 +25,7 @@ class Report(NamedTuple):
     night: WholeNight
     topics: Mapping[Topic, Sequence[ReportItem]]
     """Only those that have items."""
+    checked_runs: Sequence[CheckedRun] = ()
 
     @property
     def sources(self) -> Sequence[StoredNight]:
@@ -99,6 +102,7 @@ class Report(NamedTuple):
             if not source.night.compared:
                 where = f" in shard {source.night.shard}" if self.compared else ""
                 said.append(f"Nothing was gated{where}: {_why_not_gated(source)}.")
+        said += ops_caveats([checked.record for checked in self.checked_runs])
         said += [f"Only the red cases of {night.rerun_of} were run." for night in nights if night.rerun_of]
         if nights[0].shard.of > 1 and not self.is_merged:
             said.append(f"This is one of {nights[0].shard.of} shards; devrun report merges them.")
@@ -168,7 +172,7 @@ def build(night: WholeNight) -> Report:
     topics: dict[Topic, list[ReportItem]] = {}
     for index, item in enumerate(sorted(_folded(items), key=_importance)):
         topics.setdefault(_topic(item), []).append(with_details(item) if index < MOST_WITH_DETAILS else item)
-    return Report(night, topics)
+    return Report(night, topics, [run for source in night.shards for run in checked_runs(source)])
 
 
 def _topic(item: ReportItem) -> Topic:

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from devrun import terminal
+from devrun.report.ops import op_lines
 from devrun.results.record import Run, Verdict
 from devrun.targets import NOT_HARDWARE
 
@@ -21,12 +22,14 @@ def summary(run: Run, folder: Path | None) -> str:
     where = f" on {place}; nothing ran on hardware" if place else ""
     kept = _shortest(folder, run.cwd) if folder else "not written whole"
     if verdict is Verdict.PASS and not (run.findings or run.recovery or run.survivors):
-        return "\n".join([*(f"note: {note}" for note in run.notes), f"pass{took}{where} (run folder: {kept})"])
+        said = [*(f"ops: {text}" for text in op_lines(run)), *(f"note: {note}" for note in run.notes)]
+        return "\n".join([*said, f"pass{took}{where} (run folder: {kept})"])
     details = [
         ("case", run.case or run.first_failed_case),
         ("step", run.step if verdict not in (Verdict.PASS, Verdict.FAIL) else None),
         *(("finding", text) for text in _findings(run)),
-        ("python", run.python_line),
+        ("python", None if run.findings and run.findings[0].python_line else run.python_line),
+        *(("ops", text) for text in op_lines(run)),
         *(("note", note) for note in run.notes),
         ("survivors", ", ".join(run.survivors)),
         *(("recovery", action) for action in run.recovery),

@@ -20,6 +20,7 @@ class Kind(str, Enum):
     COMPILE = "compile"
     DEVICE_INIT = "device_init"
     CONTENTION = "contention"
+    WRONG_OP = "wrong_op"
     OTHER = "other"
 
 
@@ -58,3 +59,12 @@ class Finding:
     """Columns and rows of worker cores."""
     evidence: str | None = None
     """The words of the log that the finding rests on."""
+    op: str | None = None
+    """The ttnn op that was wrong, or that was running. The fields below are about its call."""
+    arguments: str | None = None
+    python_line: str | None = None
+    callers: tuple[str, ...] = ()
+    """The lines that led to it, innermost first."""
+    case: str | None = None
+    repro: str | None = None
+    """The script in the run folder that makes this call alone."""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from devrun.errors import UserError, why_unreadable
 from devrun.results import schema
+from devrun.results.ops import OpRecord
 from devrun.results.permissions import shared_mode
 from devrun.results.record import SCHEMA, Run
 from devrun.results.secrets import Secrets
@@ -19,6 +20,7 @@ from devrun.wire.files import replace_text
 RECORD = "run.json"
 OUTPUT = "output.log"
 ROWS = "results.jsonl"
+OPS = "ops.jsonl"
 NIGHT = "night.json"
 EVIDENCE = "evidence"
 _VERDICT_BYTES = 64 << 10
@@ -72,6 +74,10 @@ class RunFolder:
     def add_rows(self, new: list[rows.Row]) -> None:
         with self.writing(), (self.path / ROWS).open("a", encoding="utf-8") as file:
             file.writelines(rows.dumps(row) + "\n" for row in new)
+
+    def add_op(self, record: OpRecord) -> None:
+        with self.writing(), (self.path / OPS).open("a", encoding="utf-8") as file:
+            file.write(rows.dumps(record) + "\n")
 
     def add_evidence(self, name: str, content: str | bytes, sources: Sequence[Path] = ()) -> None:
         """Text is stored without secrets. A copy of `sources` is readable by nobody who could not read those."""

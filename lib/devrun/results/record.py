@@ -7,6 +7,7 @@ from enum import Enum, IntEnum
 from typing import Any
 
 from devrun.results.finding import Finding
+from devrun.results.ops import OpCounts, OpDetails
 
 SCHEMA = 1
 
@@ -111,6 +112,9 @@ class Run:
     first_failed_case: str | None = None
     step: str | None = None
     python_line: str | None = None
+    ops: OpCounts | None = None
+    """With `op_details`, only under --check-ops."""
+    op_details: OpDetails | None = None
 
     elsewhere: dict[str, list[str] | None] = field(default_factory=dict)
     """Of a night: by entry, the cases left to other shards. None is all of them."""
@@ -128,13 +132,6 @@ class Run:
 
 
 _ONLY_IF_SET = (
-    "verdict_before_gate",
-    "notes",
-    "survivors",
-    "probe",
-    "first_failed_case",
-    "elsewhere",
-    "sorts_as",
-    "target_board",
-    "target_variant",
+    *("verdict_before_gate", "notes", "survivors", "probe", "first_failed_case", "elsewhere", "sorts_as"),
+    *("target_board", "target_variant", "ops", "op_details"),
 )

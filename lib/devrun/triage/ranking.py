@@ -35,10 +35,11 @@ _CAUSAL_ORDER = {
     Kind.STACK_OVERFLOW: 1,
     Kind.HANG: 2,
     Kind.DISPATCH_TIMEOUT: 3,
-    Kind.CONTENTION: 5,
-    Kind.OTHER: 6,
+    Kind.WRONG_OP: 4,
+    Kind.CONTENTION: 6,
+    Kind.OTHER: 7,
 }
-_HOST_ERROR = 4
+_HOST_ERROR = 5
 
 
 def _importance(finding: Finding) -> int:
@@ -60,7 +61,7 @@ def _same_event(a: Finding, b: Finding) -> bool:
         return _agree(a.kernel, b.kernel)  # a compute kernel is built three times, and fails three times
     if a.kind in FAULTS or a.kind is Kind.HANG:
         return all(_agree(getattr(a, name), getattr(b, name)) for name in _LOCATION)
-    return a.explanation == b.explanation
+    return a.explanation == b.explanation and _agree(a.op, b.op)
 
 
 def _agree(a: object, b: object) -> bool:
@@ -70,12 +71,13 @@ def _agree(a: object, b: object) -> bool:
 def _merge(first: Finding, second: Finding) -> Finding:
     """The fuller account, with its gaps filled from the other."""
     best, other = sorted((first, second), key=lambda finding: [getattr(finding, n) for n in _LOCATION].count(None))
-    gaps = ["device", "core", "core_type", "grid", "evidence"]
+    gaps = ["device", "core", "core_type", "grid", "evidence", "op", "arguments", "python_line", "case", "repro"]
     if _agree(best.risc, other.risc):
         gaps += ["risc", "waypoint", "kernel"]
     return replace(
         best,
         reset=best.reset or other.reset,
+        callers=best.callers or other.callers,
         cores=tuple(dict.fromkeys(best.cores + other.cores)),
         **{name: getattr(other, name) for name in gaps if getattr(best, name) is None},
     )

@@ -21,6 +21,8 @@ BOARD_VARIABLE = "DEVRUN_CARD_TYPE"
 """The type of the cards held, or --board, so that a probe's rows and the supervisor's name it alike."""
 VARIANT_VARIABLE = "DEVRUN_VARIANT"
 """The `target_variant` of rows. Empty for a target as devrun installs it."""
+CALLS_VARIABLE = "DEVRUN_SAVED_CALLS"
+"""A scratch folder, not yet created, for the scripts and inputs that make one op's call again."""
 MAX_EVENT_BYTES = 200_000
 """Just under what Linux lets a datagram hold by default."""
 _HEARD_WITHIN_S = 5
@@ -97,6 +99,30 @@ class InnerRunWentWrong(NamedTuple):
     needs_reset: bool
 
 
+class OpStarted(NamedTuple):
+    """An op that is being checked is about to run, and all earlier work on the device has finished."""
+
+    op: str
+    arguments: str
+    python_lines: list[str]
+    """The user's frames, innermost first."""
+    saved_as: str | None
+    """The stem of its script and its inputs, in the folder that `CALLS_VARIABLE` names."""
+
+
+class OpEnded(NamedTuple):
+    op: str
+    python_line: str | None
+    answer: str
+    """`right`, `wrong` or `not judged`."""
+    text: str
+    """What is wrong and where, or why it was not judged."""
+    share: float | None = None
+    """Its error as a share of its bound."""
+    relative_error: float | None = None
+    by_golden_function: bool = False
+
+
 Event = (
     ProbeStarted
     | CasePlanned
@@ -111,6 +137,8 @@ Event = (
     | DispatchTimedOut
     | SimulatorStopped
     | InnerRunWentWrong
+    | OpStarted
+    | OpEnded
 )
 _BY_NAME = {kind.__name__: kind for kind in Event.__args__}
 

@@ -1,0 +1,166 @@
+"""The listener that judges each op on the inputs that it really got, and tells the supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import os
+import re
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from devrun.opcheck import hook, repro
+from devrun.opcheck.host import Snapshot, device_of, tensors_among
+from devrun.opcheck.judging import judge_call
+from devrun.opcheck.waits import WAITS, slices_to_convert
+from devrun.reference import Answer, OpJudgement, lookup
+from devrun.wire import events
+from devrun.wire.ops import GOLDEN_TEST, OpAnswer, by_count
+
+import ttnn
+
+_NOT_OPS = re.compile(
+    # The transfers, through which all else is seen, and memory that is only taken or given back.
+    r"ttnn\.((from|to)_(torch|device)|(as|load|dump)_tensor|copy_\w+_to_\w+_tensor|allocate_tensor_on_\w+"
+    r"|empty(_like)?|deallocate"
+    # In the emulation the calls about devices, traces and meshes are operations too.
+    r"|(close|synchronize)_\w*device|\w+_trace(_capture)?|get_memory_view|get_device_tensors|is_tensor_\w+|[A-Z]\w+)"
+)
+_NOT_THE_USERS = re.compile(
+    r"/devrun/(opcheck|probe|emu)/|/ttnn/ttnn/|-packages/(ttnn|torch|_?pytest|pluggy)/"
+    r"|/lib/python3[\d.]*/\w+\.py$|^<frozen"
+)
+_MOST_FRAMES = 4
+_MOST_TEXT = 4000
+
+
+@dataclass
+class OpTally:
+    judged: int = 0
+    by_golden_function: int = 0
+    not_judged: Counter[str] = field(default_factory=Counter)
+    first_wrong: events.OpEnded | None = None
+
+    def __str__(self) -> str:
+        if wrong := self.first_wrong:
+            return f"{wrong.op} at {wrong.python_line} is the first that is wrong: {wrong.text}"
+        said = f"all that were judged are right ({self.judged})" if self.judged else "no op was judged"
+        said += f", {self.by_golden_function} only {GOLDEN_TEST}" * bool(self.by_golden_function)
+        return said + f"; not judged: {by_count(self.not_judged)}" * bool(self.not_judged)
+
+
+_tallies: list[OpTally] = []
+_kept: list[str | None] = []
+"""The saved call of this process's first wrong op, once there is one."""
+
+
+@contextlib.contextmanager
+def checking() -> Iterator[OpTally]:
+    """May be nested. Each op is still judged once."""
+    tally = OpTally()
+    with contextlib.nullcontext() if _tallies else hook.listening(_check):
+        _tallies.append(tally)
+        try:
+            yield tally
+        finally:
+            _tallies.pop()
+
+
+def is_checking() -> bool:
+    return bool(_tallies)
+
+
+@contextlib.contextmanager
+def must_be_right() -> Iterator[None]:
+    """Ends the program with status 1 unless every op inside was judged and is right."""
+    with checking() as tally:
+        yield
+    if tally.first_wrong or tally.not_judged or not tally.judged:
+        sys.exit(str(tally))
+    print(f"{tally}. A fault that depends on earlier calls or on a tile's padding does not show here.")
+
+
+def _check(call: hook.TtnnCall, proceed: Callable[[], Any]) -> Any:
+    if _NOT_OPS.fullmatch(call.name) or not call.involves_device:
+        return proceed()
+    lines = _python_lines()
+    if why := _why_left_alone():
+        _report(call, lines, OpJudgement(Answer.NOT_JUDGED, why))
+        return proceed()
+    with WAITS.on(None):  # reading and judging are the host's work, also within a wait for a whole kernel
+        return _run_and_judge(call, proceed, lines)
+
+
+def _why_left_alone() -> str | None:
+    if os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH") and not getattr(ttnn, "IS_EMULATION", False):
+        return "a mock chip computes no values"
+    return "it was called inside a capture" if hook.is_capturing() else None
+
+
+def _run_and_judge(call: hook.TtnnCall, proceed: Callable[[], Any], lines: list[str]) -> Any:
+    """Only ttnn's own errors reach the caller. One of the check's costs the judgement, and never the run."""
+    try:
+        device, arguments = device_of(call), repro.described(call)[:_MOST_TEXT]
+        # Not announced as a wait: nobody knows how much is in the queue, such as a trace that is being replayed.
+        ttnn.synchronize_device(device)
+        chips = device.get_num_devices()
+        before = {key: Snapshot.of(tensor, chips) for key, tensor in tensors_among(call.operands).items()}
+        saved_as = repro.save(call, before, device)
+    except Exception as error:
+        _report(call, lines, _failed("its inputs could not be read", error))
+        return proceed()
+    events.send(events.OpStarted(call.name, arguments, lines, saved_as))
+    judgement = OpJudgement(Answer.NOT_JUDGED, "it raised an error")
+    try:
+        WAITS.queued = 0
+        with WAITS.on(call.name, slices_to_convert(call.operands)):
+            result = proceed()
+            ttnn.synchronize_device(device)
+        WAITS.queued = 0
+        try:
+            judgement = judge_call(call, before, result, chips)
+        except Exception as error:
+            judgement = _failed("judging it failed", error)
+        return result
+    finally:
+        _report(call, lines, judgement)
+        if judgement.answer is Answer.WRONG and not _kept:
+            _kept.append(saved_as)
+        else:
+            repro.discard(saved_as)
+
+
+def _failed(what: str, error: Exception) -> OpJudgement:
+    return OpJudgement(Answer.NOT_JUDGED, f"{what}: {type(error).__name__}: {error}".partition("\n")[0])
+
+
+def _report(call: hook.TtnnCall, lines: list[str], judgement: OpJudgement) -> None:
+    answer = OpAnswer[judgement.answer.name]
+    is_judged = answer is not OpAnswer.NOT_JUDGED
+    share, relative = (each if math.isfinite(each) else None for each in (judgement.share, judgement.relative_error))
+    by_golden_function = is_judged and lookup(call.name) is None
+    text = judgement.text[:_MOST_TEXT]
+    ended = events.OpEnded(call.name, next(iter(lines), None), answer.value, text, share, relative, by_golden_function)
+    events.send(ended)
+    for tally in _tallies:
+        tally.judged += is_judged
+        tally.by_golden_function += by_golden_function
+        tally.not_judged.update([] if is_judged else [call.name])
+        if answer is OpAnswer.WRONG:
+            tally.first_wrong = tally.first_wrong or ended
+
+
+def _python_lines() -> list[str]:
+    frames = ((frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe()))
+    own = ((code, line) for code, line in frames if not _NOT_THE_USERS.search(code.co_filename))
+    return [f"{_file(code.co_filename)}:{line} in {code.co_name}" for code, line in itertools.islice(own, _MOST_FRAMES)]
+
+
+def _file(name: str) -> str:
+    """devrun's own files are imported through a link that the next run removes."""
+    return os.path.realpath(name) if "/devrun/ops/" in name else name

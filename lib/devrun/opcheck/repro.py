@@ -1,0 +1,148 @@
+"""A call in words, and as a script with its inputs.
+
+A process that hangs can save nothing, so both files are written before every call. The supervisor keeps those of a
+call that went wrong.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from devrun.opcheck.hook import OwnOperation, TtnnCall, is_on_device
+from devrun.opcheck.host import Snapshot, tensors_among
+from devrun.opcheck.source import SourceWriter
+from devrun.wire.events import CALLS_VARIABLE
+
+import ttnn
+
+MOST_BYTES = 1 << 30
+_LINE_LENGTH = 120
+_SCRIPT = '''"""One call of {name}, on the inputs that it had in the run. Exits with 1 if it is wrong."""
+
+{imports}from pathlib import Path
+
+import torch
+
+from devrun.opcheck.checker import must_be_right
+
+import ttnn
+{preface}
+saved = torch.load(Path(__file__).with_suffix(".pt"), weights_only=True)
+{opening}
+try:
+{inputs}
+    with must_be_right():
+{call}
+finally:
+    ttnn.close_{kind}(device)
+'''
+
+
+def described(call: TtnnCall) -> str:
+    """Such as `bfloat16[32, 64] tile DRAM, dim=-1`."""
+    tensors = {key: _in_words(tensor) for key, tensor in tensors_among(call.operands).items()}
+    return ", ".join(SourceWriter(tensors).arguments(call.arguments, call.keywords))
+
+
+def _in_words(tensor: Any) -> str:
+    place = "host"
+    if is_on_device(tensor):
+        config = tensor.memory_config()
+        place = config.buffer_type.name + f" {config.memory_layout.name.lower()}" * config.is_sharded()
+    return f"{tensor.dtype.name.lower()}{list(tensor.shape)} {tensor.layout.name.lower()} {place}"
+
+
+def save(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str | None:
+    """Returns the stem of the two files, or None if there are none. A full disk costs the files, not the run."""
+    folder, shards = os.environ.get(CALLS_VARIABLE), [snapshot.shards for snapshot in inputs.values()]
+    if not folder or sum(shard.nbytes for each in shards for shard in each) > MOST_BYTES:
+        return None
+    stem = os.urandom(8).hex()
+    try:
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, f"{stem}.py").write_text(script(call, inputs, device), encoding="utf-8")
+        values = [torch.cat(each) if len(each) > 1 else each[0] for each in shards]
+        # The older format has no checksum, which would take longer than the rest.
+        torch.save(values, Path(folder, f"{stem}.pt"), _use_new_zipfile_serialization=False)
+    except (OSError, RuntimeError):
+        discard(stem)
+        return None
+    return stem
+
+
+def discard(stem: str | None) -> None:
+    for suffix in (".py", ".pt") if stem else ():
+        with contextlib.suppress(OSError):
+            Path(os.environ[CALLS_VARIABLE], f"{stem}{suffix}").unlink()
+
+
+def script(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str:
+    tensors = tensors_among(call.operands)
+    names = {key: f"input{position}" for position, key in enumerate(tensors)}
+    writer, is_mesh = SourceWriter(names), device.get_num_devices() > 1
+    uploads = [
+        _statement(f"    {names[key]} = ttnn.from_torch", [f"saved[{position}]", *_upload(writer, tensor, inputs[key])])
+        + f"  # {list(tensor.shape)}"
+        for position, (key, tensor) in enumerate(tensors.items())
+    ]
+    statement = _statement(f"        {call.name}", writer.arguments(call.arguments, call.keywords))
+    preface = _import_of(call.operation.function) if isinstance(call.operation, OwnOperation) else ""
+    if writer.unwritten:
+        types = ", ".join(dict.fromkeys(writer.unwritten))
+        preface += f'\nsys.exit("Write the {types} in place of each ... below, and remove this line.")\n'
+    return _SCRIPT.format(
+        name=call.name,
+        imports="import sys\n" * bool(preface),
+        preface=preface,
+        opening=_opening(device, is_mesh),
+        inputs="\n".join(uploads),
+        call=statement,
+        kind="mesh_device" if is_mesh else "device",
+    )
+
+
+def _upload(writer: SourceWriter, tensor: Any, snapshot: Snapshot) -> list[str]:
+    options = {"dtype": tensor.dtype, "layout": tensor.layout}
+    if snapshot.tiled and list(tensor.tile.tile_shape) != [ttnn.TILE_SIZE] * 2:
+        options["tile"] = tensor.tile
+    if is_on_device(tensor):
+        options["device"] = tensor.device()
+        if tensor.memory_config() != ttnn.DRAM_MEMORY_CONFIG:
+            options["memory_config"] = tensor.memory_config()
+    mapper = ["mesh_mapper=ttnn.ShardTensorToMesh(device, dim=0)"] * (len(snapshot.shards) > 1)
+    return [*writer.arguments([], options), *mapper]
+
+
+def _opening(device: Any, is_mesh: bool) -> str:
+    small = ttnn.get_memory_view(device, ttnn.BufferType.L1_SMALL).total_bytes_per_bank
+    options = f", l1_small_size={small}" * bool(small)
+    if not is_mesh:
+        return f"device = ttnn.open_device(device_id=0{options})"
+    fabric = ""
+    if hasattr(ttnn, "get_fabric_config"):
+        fabric = f"ttnn.set_fabric_config(ttnn.FabricConfig.{ttnn.get_fabric_config().name})\n"
+    return f"{fabric}device = ttnn.open_mesh_device(ttnn.MeshShape{tuple(device.shape)}{options})"
+
+
+def _import_of(function: Any) -> str:
+    module = sys.modules[function.__module__]
+    if module.__name__ == "__main__" or "<locals>" in function.__qualname__:
+        return f'\nsys.exit("Put {function.__name__} into a module, import it here, and remove this line.")\n'
+    file = Path(module.__file__ or "").absolute()
+    root = file.parents[module.__name__.count(".") + (file.stem == "__init__")]
+    return f"\nsys.path.append({str(root)!r})\nimport {module.__name__}\n"
+
+
+def _statement(start: str, arguments: list[str]) -> str:
+    line = f"{start}({', '.join(arguments)})"
+    indent = " " * (len(start) - len(start.lstrip()))
+    if len(line) <= _LINE_LENGTH:
+        return line
+    return "\n".join([f"{start}(", *(f"{indent}    {each}," for each in arguments), f"{indent})"])
