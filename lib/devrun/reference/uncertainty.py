@@ -34,8 +34,7 @@ class Uncertainty:
         return Uncertainty(self.limit + other.limit, torch.hypot(self.noise, other.noise))
 
     def __mul__(self, factor: torch.Tensor | float) -> Uncertainty:
-        size = abs(factor)
-        return self.map(lambda part: part * size)
+        return self.map(lambda part: (part * factor).abs())
 
     def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Uncertainty:
         """Applies a function that keeps zeros zero."""

@@ -56,7 +56,8 @@ def _attention_error(call: Evaluation) -> Uncertainty:
     precision = replace(Precision("HiFi2").unless_given(call), math_approx_mode=True)
     scale, products = call["scale"] or q.values.shape[-1] ** -0.5, q.values @ k.values
     error = sum_of_products(q, k, products, q.values.shape[-1], precision) + BF16_ULP * products.abs()
-    scores = HostTensor(_masked(products * scale, mask and mask.values, call["is_causal"]), q.format, error * scale)
+    masked = _masked(products * scale, mask.values if mask else None, call["is_causal"])
+    scores = HostTensor(masked, q.format, error * scale)
     weights = scores.values.softmax(-1)
     error = softmax_error(scores, weights, -1, replace(precision, fp32_dest_acc_en=False))
     return sum_of_products(HostTensor(weights, Format.FLOAT32, error), v, call.exact, weights.shape[-1], precision)

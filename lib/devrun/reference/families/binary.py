@@ -111,7 +111,8 @@ for _name in ("eq", "ne", "gt", "ge", "lt", "le", "logical_and", "logical_or"):
 
 
 def _where(predicate: torch.Tensor, true_value: Any, false_value: Any) -> torch.Tensor:
-    return torch.where(predicate != 0, *_tensors(true_value, false_value))
+    if_true, if_false = _tensors(true_value, false_value)
+    return torch.where(predicate != 0, if_true, if_false)
 
 
 def _where_error(call: Evaluation) -> Uncertainty:

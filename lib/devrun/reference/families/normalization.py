@@ -55,7 +55,7 @@ def _scores(x: torch.Tensor, scale: float | None, mask: torch.Tensor | None) -> 
 
 def _masked_error(call: Evaluation, x: HostTensor, scale: float | None, mask: HostTensor | None) -> Uncertainty:
     precision = Precision().unless_given(call)
-    scores = _scores(x.values, scale, mask and mask.values)
+    scores = _scores(x.values, scale, mask.values if mask else None)
     # The scale is cut to bf16, and the scores are rounded before and after the mask.
     lost = (x.values * (scale or 1)).abs() * (BF16_ULP + precision.product_loss) + precision.ulp * scores.abs()
     error = x.error * (scale or 1) + lost + (mask.error if mask else 0)
