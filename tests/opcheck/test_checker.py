@@ -1,6 +1,7 @@
 """What the check makes of single calls, in this process."""
 
 import gc
+import sys
 import tracemalloc
 
 import pytest
@@ -184,17 +185,18 @@ def test_neither_memory_nor_files_grow_with_the_number_of_ops(device, tile, monk
     def held_after(count):
         for number in range(count):
             a * float(number)
+        device.clear_program_cache()
+        sys._clear_type_cache()  # it keeps a few thousand names of attributes alive
         gc.collect()
         tensors = sum(type(each) is torch.Tensor for each in gc.get_objects())
-        device.clear_program_cache()
         return tensors, tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
         with checking():
-            (tensors, size), (later_tensors, later_size) = held_after(50), held_after(500)
+            (tensors, size), (later_tensors, later_size) = held_after(20), held_after(200)
     finally:
         tracemalloc.stop()
     assert later_tensors == tensors
-    assert later_size - size < 500 * 60
+    assert later_size - size < 200 * 30
     assert not list(tmp_path.iterdir())

@@ -57,8 +57,13 @@ def _without_a_tile_of_k(site):
     return site.result - x[..., -32:] @ weight[..., -32:, :]
 
 
-def _cut(values, bits):
-    return (values.view(torch.int32) & -(1 << (24 - bits))).view(torch.float32)
+def _with_weights_of_five_bits(site):
+    x, weight, bias = site.inputs
+    return x @ (weight.view(torch.int32) & -(1 << 19)).view(torch.float32) + bias
+
+
+def _with_a_zero_in_each_row(site):
+    return F.pad(site.inputs[0], (0, 1)).softmax(-1)[..., :-1]
 
 
 def _normalised(site, centred, variance):
@@ -102,14 +107,14 @@ FAULTS = [
     ModelFault("linear", 3, "the last tile of K is dropped, of 96", _without_a_tile_of_k),
     ModelFault("linear", 4, "one tile is never written", lambda s: _set(s.result, LAST_TILE, 0)),
     ModelFault("linear", 5, "the last row ends in 3.39e38", lambda s: _set(s.result, (0, -1, -1), 3.3895e38)),
-    ModelFault("linear", 6, "the weights are cut to 5 bits, as at LoFi", lambda s: s.inputs[0] @ _cut(s.inputs[1], 5) + s.inputs[2]),
+    ModelFault("linear", 6, "the weights are cut to 5 bits, as at LoFi", _with_weights_of_five_bits),
     ModelFault("linear", 22, "one element is NaN", lambda s: _set(s.result, (0, 7, 100), torch.nan)),
     ModelFault(SPLIT, 0, "two heads of the query change places", lambda s: s.result[:, [1, 0, *range(2, 12)]]),
     ModelFault("matmul", 0, "the last head repeats the first", lambda s: _set(s.result, (0, -1), s.result[0, 0])),
     ModelFault("matmul", 1, "the result is all zeros", lambda s: s.result * 0),
     ModelFault("matmul", 2, "1 is added to every element", lambda s: s.result + 1),
     ModelFault("multiply", 0, "the scalar of another call is kept", lambda s: s.inputs[0] * 0.25),
-    ModelFault("softmax", 0, "a padding of zero joins each row", lambda s: F.pad(s.inputs[0], (0, 1)).softmax(-1)[..., :-1]),
+    ModelFault("softmax", 0, "a padding of zero joins each row", _with_a_zero_in_each_row),
     ModelFault("softmax", 1, "it runs down the columns", lambda s: s.inputs[0].softmax(-2)),
     ModelFault(JOIN, 0, "the heads are reshaped and not moved", lambda s: s.inputs[0].reshape(s.result.shape)),
     ModelFault("gelu", 0, "it computes silu", lambda s: F.silu(s.inputs[0])),
@@ -127,15 +132,20 @@ def operation_of(fault):
 
 
 @contextlib.contextmanager
-def planted(fault, call=None):
+def planted(fault):
     """Yields a list that gets an element when the fault has struck."""
-    operation, calls, struck = operation_of(fault), Counter(), []
+    operation, calls, struck, due = operation_of(fault), Counter(), [], []
     right = operation.function
+
+    def count(call, proceed):
+        """Only the model's own calls, since one op's body may use another's."""
+        due[:] = [call] * (call.operation is operation and calls[call.name] == fault.call)
+        calls[call.name] += 1
+        return proceed()
 
     def faulty(*arguments, **keywords):
         result = right(*arguments, **keywords)
-        calls["made"] += 1
-        if calls["made"] - 1 != (fault.call if call is None else call):
+        if not due:
             return result
         first, *rest = hook.flat([result])
         tensors = [each for each in (*arguments, *keywords.values()) if isinstance(each, ttnn.Tensor)]
@@ -148,7 +158,8 @@ def planted(fault, call=None):
 
     operation.function = faulty
     try:
-        yield struck
+        with hook.listening(count):
+            yield struck
     finally:
         operation.function = right
 

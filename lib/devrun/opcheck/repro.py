@@ -48,7 +48,9 @@ finally:
 def described(call: TtnnCall) -> str:
     """Such as `bfloat16[32, 64] tile DRAM, dim=-1`."""
     tensors = {key: _in_words(tensor) for key, tensor in tensors_among(call.operands).items()}
-    return ", ".join(SourceWriter(tensors).arguments(call.arguments, call.keywords))
+    writer = SourceWriter(tensors)
+    text = ", ".join(writer.arguments(call.arguments, call.keywords))
+    return text + f" where ... is {', '.join(writer.unwritten)}" * bool(writer.unwritten)
 
 
 def _in_words(tensor: Any) -> str:
@@ -95,8 +97,8 @@ def script(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str:
     statement = _statement(f"        {call.name}", writer.arguments(call.arguments, call.keywords))
     preface = _import_of(call.operation.function) if isinstance(call.operation, OwnOperation) else ""
     if writer.unwritten:
-        types = ", ".join(dict.fromkeys(writer.unwritten))
-        preface += f'\nsys.exit("Write the {types} in place of each ... below, and remove this line.")\n'
+        preface += "".join(f"\n# {' '.join(each.split())}" for each in dict.fromkeys(writer.unwritten))
+        preface += '\nsys.exit("Write the values above in place of each ... below, and remove this line.")\n'
     return _SCRIPT.format(
         name=call.name,
         imports="import sys\n" * bool(preface),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class SourceWriter:
         """`tensors` is what to write for each ttnn tensor, by its `id`."""
         self._tensors = tensors
         self.unwritten: list[str] = []
-        """The types of the values that ttnn does not show enough of. They are written as `...`."""
+        """The values that ttnn does not show enough of, as it prints them. They are written as `...`."""
 
     def arguments(self, arguments: Any, keywords: Mapping[str, Any]) -> list[str]:
         return [*map(self.expression, arguments), *(f"{name}={self.expression(v)}" for name, v in keywords.items())]
@@ -63,18 +63,25 @@ class SourceWriter:
             if type(known := getattr(ttnn, name, None)) is kind and known == value:
                 return f"ttnn.{name}"
         try:
-            if hasattr(kind, "__members__"):
-                text = f"ttnn.{kind.__name__}.{value.name}"
-            elif parts := _POSITIONAL.get(kind.__name__):
-                text = f"ttnn.{kind.__name__}({', '.join(self.arguments(parts(value), {}))})"
-            else:
-                text = f"ttnn.{kind.__name__}({', '.join(self.arguments([], _keywords(value)))})"
-            if _type_made_by(text) is kind:
-                return text
+            for text in self._spellings(value):
+                if _type_made_by(text) is kind:
+                    return text
         except (AttributeError, TypeError, KeyError):
             pass
-        self.unwritten.append(kind.__name__)
+        self.unwritten.append(kind.__name__ if " object at 0x" in repr(value) else repr(value))
         return "..."
+
+    def _spellings(self, value: Any) -> Iterator[str]:
+        name = type(value).__name__
+        if hasattr(type(value), "__members__"):
+            yield f"ttnn.{name}.{value.name}"
+        elif parts := _POSITIONAL.get(name):
+            yield f"ttnn.{name}({', '.join(self.arguments(parts(value), {}))})"
+        else:
+            keywords = _keywords(value)
+            # Older releases must be given some that are None.
+            for given in ({key: each for key, each in keywords.items() if each is not None}, keywords):
+                yield f"ttnn.{name}({', '.join(self.arguments([], given))})"
 
 
 def _keywords(value: Any) -> dict[str, Any]:
@@ -85,7 +92,7 @@ def _keywords(value: Any) -> dict[str, Any]:
     if not defaults:
         raise TypeError("it has nothing to read")
     given = {name: getattr(value, name) for name in defaults}
-    return {name: each for name, each in given.items() if each is not None and str(each) != defaults[name]}
+    return {name: each for name, each in given.items() if str(each) != defaults[name]}
 
 
 @functools.cache
