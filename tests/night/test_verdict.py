@@ -11,6 +11,7 @@ from devrun.night.model import ProblemKind
 from devrun.wire.rows import Status
 from support import devrun
 from support.cards import Host
+from support.gating import write_rows
 from support.nights import Site, command, probe, table
 
 
@@ -69,6 +70,21 @@ def test_a_night_that_compared_nothing_lacks_a_required_baseline(site):
     site.run(status=0)
     prints(site, {"case": "a", "seed": 2, "max_err_k": 100})
     assert "nothing to compare with" in site.run("--require-baseline", status=1).stdout
+
+
+@pytest.mark.parametrize(("second", "status", "suspects"), [(None, 0, 1), (1, 0, 0), (2, 1, 0)])
+def test_a_suspect_is_settled_by_a_second_measurement_and_without_one_the_night_is_green(
+    site, second, status, suspects
+):
+    for number in range(30):
+        rows = [{"probe": "c", **timed(2 if number % 7 == 3 else 1)}]
+        write_rows(site.history / f"night{number}.jsonl", *rows)
+    prints(site, *[timed(second)] if second else [])
+    (site.folder / "out").rename(site.folder / "second")
+    site.write(command("c", "cat out; cp second out"))
+    prints(site, timed(2))
+    said = site.run(status=status).stdout
+    assert (len(site.night.suspects), "uspect" in said, "--record" in said) == (suspects, bool(suspects), False)
 
 
 def test_tests_that_turn_from_passed_to_skipped_are_one_event(site):

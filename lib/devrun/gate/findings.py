@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+HOW_TO_SETTLE = (
+    "slow nights often pass by themselves in this history. To settle a suspect, wait for a second night,"
+    " or take a second measurement: record this run with --record, then gate a new one"
+)
+
 
 class GateVerdict(str, Enum):
     PASS = "pass"

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from devrun.gate import metrics, noise, outcomes
 from devrun.gate.cases import keys_by_role
-from devrun.gate.findings import GateKind, GateVerdict, Judgement
+from devrun.gate.findings import HOW_TO_SETTLE, GateKind, GateVerdict, Judgement
 from devrun.gate.matrix import NightMatrix
 from devrun.gate.rules import NUMBERS, Role, Rules
 from devrun.gate.table import FAILED, SKIPPED, Scope
@@ -74,11 +74,7 @@ def _passed_again(matrix: NightMatrix, ran: list[int]) -> bool:
 
 def _notes(tonight: RowSet, matrix: NightMatrix, changes: metrics.MetricChanges) -> list[str]:
     notes, speed_nights = [], changes.speed_nights
-    if changes.suspects:
-        notes.append(
-            "slow nights often pass by themselves in this history. To settle a suspect, wait for a second night,"
-            " or take a second measurement: record this run with --record, then gate a new one"
-        )
+    notes += [HOW_TO_SETTLE] * bool(changes.suspects)
     if short := sum(nights < noise.FEWEST_NIGHTS for nights in speed_nights):
         notes.append(
             f"too little history: {short} series with fewer than {noise.FEWEST_NIGHTS} nights, so the limit is"

@@ -24,6 +24,8 @@ _LUCKIEST_NIGHT = float(np.log(1.3))
 _WORTH = 2 / np.pi
 """A median is as sure as the mean of this share of its nights."""
 _ROUNDING = 1e-12
+_CORRELATION_GROWTH, _LEAST_FALL = 3, 1e-4
+"""What a correlation lacks of 1 goes with the square of the error, so this allows other inputs twice the error."""
 
 Number = TypeVar("Number")
 Flag = TypeVar("Flag")
@@ -83,7 +85,7 @@ def speed_bounds(past: Past, tonight: Floats, threshold: float, confirmed: Flags
 
 
 def error_bounds(
-    past: Past, tonight: Floats, tolerance: float, *, seeded: Flags, signed: Flags, scale: Floats
+    past: Past, tonight: Floats, tolerance: float, *, seeded: Flags, signed: Flags, scale: Floats, correlation: Flags
 ) -> Bounds[Floats, Flags]:
     """An error may grow by `tolerance` of its level or its `scale`. Only one without a seed can have noise too."""
     most = np.where(signed, np.inf, noise.most_from_new_inputs(past.since_accepted))[:, None]
@@ -94,6 +96,7 @@ def error_bounds(
     # What a seed gave once it can give again.
     level = np.where(seeded, np.nanmin(past.since_accepted, axis=1), level)
     margin = np.maximum(tolerance * np.fmax(level, scale), noise.sigmas(nights) * sigma * np.sqrt(1 + 1 / support))
+    margin = np.maximum(margin, correlation * np.maximum(_CORRELATION_GROWTH * level, _LEAST_FALL))
     margin += _ROUNDING * np.maximum(1, level)
     never = np.zeros(len(level), bool)
     return Bounds(level, margin, tonight - level > margin, never, never, nights)

@@ -92,11 +92,19 @@ def _bounds(
         yield from zip(speeds, _each(bounds), strict=True)
     if errors:
         seeded = np.array([matrix.series[number].seed is not None for number in errors])
-        signed = np.array([matrix.roles[number] is Role.BIAS for number in errors])
+        signed, correlation = (
+            np.array([matrix.roles[n] is role for n in errors]) for role in (Role.BIAS, Role.CORRELATION)
+        )
         sizes = noise.last(matrix.costs[[_largest_error(matrix, number) for number in errors]], 2)
         scale, tolerance = np.fmax.reduce(sizes, axis=1), rules.error_tolerance / 100
         bounds = levels.error_bounds(
-            _past(matrix, errors), tonight[errors], tolerance, seeded=seeded, signed=signed, scale=scale
+            _past(matrix, errors),
+            tonight[errors],
+            tolerance,
+            seeded=seeded,
+            signed=signed,
+            scale=scale,
+            correlation=correlation,
         )
         yield from zip(errors, _each(bounds), strict=True)
 
@@ -132,14 +140,15 @@ def _series(matrix: NightMatrix, number: int, level: float | None, band: tuple[f
 
 def _change(matrix: NightMatrix, number: int, series: MetricSeries, kind: GateKind) -> GateFinding:
     assert series.level is not None and series.band is not None
-    message = f"{series.level:.4g} -> {series.value:.4g}"
-    if series.level:
+    digits = ".6g" if series.role is Role.CORRELATION else ".4g"
+    message = f"{series.level:{digits}} -> {series.value:{digits}}"
+    if series.level and series.role is not Role.CORRELATION:
         message += f" ({abs(series.value) / series.level - 1:+.1%})"
-    limit = series.band[series.role is not Role.RATE]
+    limit = series.band[series.role not in (Role.RATE, Role.CORRELATION)]
     if kind is GateKind.DRIFT:
         message += ", and the last nights agree"
     elif kind is not GateKind.IMPROVED:
-        message += f", limit {limit:.4g}"
+        message += f", limit {limit:{digits}}"
     params = matrix.params(matrix.series[number].case)
     return GateFinding(kind, series.subject, series.metric, message, params, series.value, series.level, limit)
 

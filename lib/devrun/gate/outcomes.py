@@ -33,6 +33,7 @@ _EXPECTED = {
     Role.RATE: "a number above zero",
     Role.ERROR: "a number from zero up",
     Role.BIAS: "a number",
+    Role.CORRELATION: "a number",
     Role.FLAG: "true or false",
 }
 
@@ -129,7 +130,8 @@ def _failures(row: Row, matrix: NightMatrix) -> list[tuple[str | None, str]]:
 
 
 def _is_valid(value: Any, role: Role, *, timed: bool) -> bool:
-    if value is None or (role in SPEEDS and not timed):
+    # Scripts also put the text of tt-metal's comparison under `pcc`.
+    if value is None or (role in SPEEDS and not timed) or role is Role.CORRELATION:
         return True
     if role is Role.FLAG:
         return isinstance(value, bool)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from devrun import settings
 from devrun.errors import UserError, did_you_mean
-from devrun.wire.rows import BOOKKEEPING_KEYS, FLAG_SUFFIX
+from devrun.wire.rows import BOOKKEEPING_KEYS, CORRELATION_KEYS, FLAG_SUFFIX
 from devrun.wire.simulator import CYCLES_METRIC
 
 
@@ -25,6 +25,8 @@ class Role(str, Enum):
     """Zero or more, repeatable at one seed, better when lower."""
     BIAS = "bias"
     """An error with a sign. Its size counts."""
+    CORRELATION = "correlation"
+    """At most 1. What it lacks of that counts, whatever the seed."""
     FLAG = "flag"
     """Must not be false."""
     PARAMETER = "parameter"
@@ -32,7 +34,7 @@ class Role(str, Enum):
 
 
 SPEEDS = (Role.TIME, Role.RATE)
-NUMBERS = (*SPEEDS, Role.ERROR, Role.BIAS)
+NUMBERS = (*SPEEDS, Role.ERROR, Role.BIAS, Role.CORRELATION)
 PERCENTAGES = ("threshold", "error_tolerance")
 
 
@@ -56,6 +58,7 @@ class Rules(NamedTuple):
             (Role.FLAG, (f"*{FLAG_SUFFIX}",)),
             (Role.TIME, ("ms_*",)),
             (Role.BIAS, ("mean_err_*",)),
+            (Role.CORRELATION, CORRELATION_KEYS),
             (Role.ERROR, ("max_err_*", "neq_*", "device_ops_*", "peak_l1_*", "bytes_moved_*", CYCLES_METRIC)),
         ):
             if any(fnmatchcase(key.lower(), glob.lower()) for glob in globs):

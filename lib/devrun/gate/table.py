@@ -106,7 +106,7 @@ class Table:
         return self.cases.setdefault(case, len(self.cases))
 
     def series_number(self, case: int, metric: str, role: Role, seed: str | None) -> int:
-        key = SeriesKey(case, metric, None if role in (*SPEEDS, Role.FLAG) else seed)
+        key = SeriesKey(case, metric, seed if role in (Role.ERROR, Role.BIAS) else None)
         if role in (Role.ERROR, Role.BIAS) and self._tonight_series is not None and key not in self._tonight_series:
             key = key._replace(seed=ANOTHER_SEED)  # Such values only show that the metric existed.
         if key not in self.series:
@@ -196,6 +196,8 @@ def costs_of(values: Floats, roles: NDArray[Any]) -> Floats:
     """Values on the scale of `levels`. NaN for one that its metric cannot have."""
     speed = ((roles == Role.TIME.value) | (roles == Role.RATE.value))[:, None]
     costs = np.where((roles == Role.BIAS.value)[:, None], np.abs(values), values)
+    correlations = roles == Role.CORRELATION.value
+    costs[correlations] = np.maximum(1 - costs[correlations], 0)  # rounding can give a little over 1
     costs[(costs < 0) | (speed & (costs == 0))] = np.nan
     np.log(costs, out=costs, where=speed)
     costs[roles == Role.RATE.value] *= -1
@@ -204,14 +206,14 @@ def costs_of(values: Floats, roles: NDArray[Any]) -> Floats:
 
 def value_of(cost: float, role: Role) -> float:
     if role not in SPEEDS:
-        return max(cost, 0)
+        return 1 - max(cost, 0) if role is Role.CORRELATION else max(cost, 0)
     return math.exp(min(cost if role is Role.TIME else -cost, 700))
 
 
 def _one_value(ascending: list[float], role: Role) -> float:
     """For a case that a night holds more than once: the worst error, or the middle speed and of two the worse."""
     if role not in SPEEDS:
-        return max(ascending, key=abs)
+        return ascending[0] if role is Role.CORRELATION else max(ascending, key=abs)
     return ascending[(len(ascending) - (role is Role.RATE)) // 2]
 
 

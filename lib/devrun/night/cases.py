@@ -47,8 +47,9 @@ def count(
         again = state.outcomes[Purpose.MEASURE_AGAIN].get(key)
         outcome = _after_second_measurement(first, again, slow)
         counted.rows.extend(outcome.rows)
+        repeated = {row["case"] for row in again.rows if status_of(row) is Status.PASS} if again else ()
         for case in _cases(key, outcome, state):
-            if again and again.status is Status.PASS and case.key in slow:
+            if again and again.status is Status.PASS and case.key in slow and case.case in repeated:
                 case = replace(case, measured_again=again.attempt)
             if case.status.is_failure:
                 case = replace(case, known=_known(case, known, today))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devrun.errors import UserError
-from devrun.gate.findings import GateFinding, GateKind, GateVerdict, Judgement
+from devrun.gate.findings import HOW_TO_SETTLE, GateFinding, GateKind, GateVerdict, Judgement
 from devrun.gate.rules import Rules
 from devrun.night import outcomes
 from devrun.night.cases import CountedCases, SlowMetrics
@@ -124,7 +124,7 @@ def record_of(judgement: Judgement) -> GateRecord:
         judgement.compared,
         [Improvement(found.probe, found.case, found.metric, found.message) for found in judgement.improvements],
         [UngatedMetric(metric.reason) for metric in judgement.not_gated],
-        judgement.notes,
+        [note for note in judgement.notes if note != HOW_TO_SETTLE],  # a night measures again by itself
     )
     return GateRecord(summary, judgement.nights, series)
 

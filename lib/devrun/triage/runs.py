@@ -16,12 +16,14 @@ from devrun.wire.rows import Row, Status, failed_checks, reason_of, status_of
 MAX_CASES = 10
 
 _AFTER_CHECK = {
-    "shape": "Compare the output shape that the kernel computes with the model's, padding apart.",
+    "shape": "Compare the output's shape with the model's, padding apart. All calls must agree in type and layout.",
     "bound": "Errors at the edges suggest padding; in whole tiles, indexing; everywhere, a format or the formula.",
     "all_written": "Some tiles are never written. Check how work is split over the cores, above all the remainder.",
     "eager_equal": "Two equal calls differ, which is a race. Look for a missing barrier before a push or a pop.",
     "second_input": "Look for a buffer address kept in the cached program, or padding that leaks into the result.",
-    "inputs_unchanged": "Look for a write past the end of the output, or an input that the op frees or reuses.",
+    "inputs_unchanged": "Look for an op that works in place on its input, or frees it.",
+    "no_stray_write": "A kernel writes outside its tensor. Check its loop's last tile, and each core's tile count.",
+    "replicas_equal": "Chips that should hold the same differ. Check the collective's axis, and what each chip adds.",
     "no_leak": "Deallocate the op's intermediate tensors.",
     "trace_equal": "A trace replays addresses: look for host values baked in, or a tensor allocated between calls.",
 }

@@ -34,6 +34,8 @@ BOOKKEEPING_KEYS = frozenset(
 STATUS_KEYS = (*_STATUS_SPELLINGS, "checks", "not_finite", "ignored")
 """With the flags, all that `status_of` looks at."""
 FLAG_SUFFIX = "_equal"
+CORRELATION_KEYS = ("pcc", "pcc_kernel")
+"""Of a test's comparisons, and of a probe's kernel with its model."""
 ERROR_PREFIXES = ("max_err_", "mean_err_", "neq_")
 
 NOT_MODELLED = "devrun's emulation does not model"
