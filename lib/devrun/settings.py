@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     watcher: float = 0
     """Seconds between dumps. 0 leaves the watcher as the environment has it."""
     check_ops: bool = False
+    keep_going: bool = False
     target: str = "auto"
     python: str | None = None
     simulator: Path | None = None
@@ -123,6 +124,7 @@ _OPTIONS = {
     "grace": _Option(duration, "TIME", "time between TERM and KILL (default: 5)"),
     "watcher": _Option(_watcher_interval, "SECONDS", "turn the watcher on, dumping this often (default: 1)"),
     "check_ops": _Option(_switch, "on|off", "judge each ttnn op on its own inputs, and name the first wrong one"),
+    "keep_going": _Option(_switch, "on|off", "after a hang or a crash, go on at the next test or case; -t is for each"),
     "target": _Option(
         _one_of("target", ("auto", *TARGETS)),
         "NAME",
@@ -145,6 +147,8 @@ _OPTIONS = {
     "log_dir": _Option(_path, "DIR", "where run folders go (default: logs)"),
 }
 RUN_OPTIONS = tuple(_OPTIONS)
+SWITCHES = ("watcher", "check_ops", "keep_going")
+"""Their flags need no value."""
 _TARGETS_THAT_USE = {"simulator": ("sim",), "sfpi": ("dry", "sim"), "board": ("dry", "emu")}
 TARGET_OPTIONS = tuple(_TARGETS_THAT_USE)
 CARD_OPTIONS = (
@@ -159,7 +163,7 @@ CARD_OPTIONS = (
 )
 
 
-REPRODUCED = ("timeout", "stall", "check_ops", "python", *TARGET_OPTIONS, "device", "repeat")
+REPRODUCED = ("timeout", "stall", "check_ops", "keep_going", "python", *TARGET_OPTIONS, "device", "repeat")
 """What a reproduce line carries, beside the target and the watcher."""
 
 
@@ -181,7 +185,7 @@ def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
         option = _OPTIONS[name]
         flags = ["-t", flag(name)] if name == "timeout" else [flag(name)]
-        optional_value: dict[str, Any] = {"nargs": "?", "const": "on"} if name in ("watcher", "check_ops") else {}
+        optional_value: dict[str, Any] = {"nargs": "?", "const": "on"} if name in SWITCHES else {}
         parser.add_argument(*flags, metavar=option.metavar, help=option.help, **optional_value)
 
 

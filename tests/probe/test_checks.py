@@ -339,7 +339,7 @@ def test_on_a_card_a_timed_trace_has_ten_calls_or_enough_to_measure(monkeypatch,
     real_trace = Device.trace
     monkeypatch.setattr(Device, "trace", trace)
     monkeypatch.setattr(Device, "_replay", lambda *_: traces[-1] * call_s)
-    with Device.opened(Runtime.CARD, {}) as device:
+    with Device.opened(Runtime.CARD, {}) as device, device.watched():
         x = ttnn.zeros((32, 32), device=device.handle)
         samples = timing.by_trace(device, lambda x: made.append(1) or copy(x), [x], warmup=5)
     assert (traces[-1], len(made)) == (calls, 5 + sum(traces))

@@ -11,7 +11,7 @@ def test_the_queue_is_drained_within_each_operation_except_during_a_capture(monk
     sent, drained = [], []
     monkeypatch.setattr(events, "send", sent.append)
     monkeypatch.setattr(ttnn, "synchronize_device", lambda handle: drained.append(sent[-1].what))
-    with Device.opened(Runtime.SIM, {}) as device:
+    with Device.opened(Runtime.SIM, {}) as device, device.watched():
         x = ttnn.ones((32, 32), layout=ttnn.TILE_LAYOUT, device=device.handle)
         ttnn.neg(x)
         trace = ttnn.begin_trace_capture(device.handle)

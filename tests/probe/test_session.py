@@ -185,13 +185,24 @@ def test_the_json_file_gets_its_folder_and_replaces_nothing_special(run_probe, t
         ({"kernel": lambda a, b: None}, ["pass", "error", "pass"]),
         ({"kernel": lambda a, b: ttnn.from_device(ttnn.maximum(a, b))}, ["pass", "error", "pass"]),
         ({"release": fail(KeyError())}, ["pass", "error", "pass"]),
-        ({"kernel": fail(RuntimeError("TIMEOUT")), "release": fail(KeyError())}, ["pass", "error", "not_run"]),
+        ({"kernel": fail(RuntimeError("TIMEOUT")), "release": fail(KeyError())}, ["pass", "error", "pass"]),
+        ({"kernel": lambda a, b: ttnn.matmul(a, ttnn.reshape(b, (1, -1)))}, ["pass", "error", "pass"]),
     ],
 )
-def test_only_a_device_error_stops_the_other_cases(run_probe, changes, statuses):
+def test_an_error_or_a_refused_call_costs_one_case(run_probe, changes, statuses):
     result = run_probe(middle_case(**changes), "--no-time", cases=THREE)
     assert [row["status"] for row in result.rows] == statuses
     assert (result.status, result.lines[-1]) == (1, "FAILED")
+
+
+@pytest.mark.parametrize("call", ["synchronize_device", "to_device", "from_device"])
+def test_a_device_that_no_longer_answers_stops_the_other_cases(run_probe, monkeypatch, call):
+    def dies(a, b):
+        monkeypatch.setattr(ttnn, call, fail(RuntimeError("TIMEOUT")))
+        raise RuntimeError("TIMEOUT")
+
+    result = run_probe(middle_case(kernel=dies), "--no-time", cases=THREE)
+    assert [row["status"] for row in result.rows] == ["pass", "error", "not_run"]
 
 
 def test_running_out_of_device_memory_is_an_error_that_names_its_step(run_probe):

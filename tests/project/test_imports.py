@@ -9,7 +9,8 @@ import grimp
 import pytest
 
 ALLOWED = {
-    "wire": {"pytest"},  # by its pytest plugin alone, which nothing but pytest imports
+    "wire": set(),
+    "pytest_plugin": {"pytest", "numpy", "torch", "functorch", "ttnn"},
     "reference": {"numpy", "torch"},
     **dict.fromkeys(
         ("probe", "ops", "opcheck", "emu"), frozenset({"numpy", "torch", "functorch", "ttnn"})

@@ -1,10 +1,8 @@
 """A failure is never lost on the way to the verdict, and everyone who reads the run agrees."""
 
-import json
-
 import pytest
 
-from support import devrun, last_record, last_rows
+from support import devrun, last_record
 from support.nights import STAGED_PROBE
 
 GOOD = '{"case": "a", "ms_kernel": 1.0}\n'
@@ -46,43 +44,3 @@ def test_the_rules_of_the_run_decide_and_not_those_of_its_reader(tmp_path):
         assert devrun("--", "echo", '{"case": "a", "out_equal": false}', cwd=tmp_path / name).returncode == status
         for reader in ("strict", "lenient"):
             assert devrun("report", tmp_path / name / "logs", cwd=tmp_path / reader).returncode == status
-
-
-TESTS = """
-import os, subprocess, sys, pytest
-@pytest.fixture
-def broken(): raise OSError("no device")
-@pytest.fixture
-def untidy():
-    yield
-    raise OSError("left open")
-def test_passes(): pass
-def test_fails(): assert 1 == 2
-def test_cannot_start(broken): pass
-def test_cannot_end(untidy): pass
-@pytest.mark.skip(reason="no card")
-def test_skipped(): pass
-@pytest.mark.xfail(reason="known")
-def test_expected(): assert False
-def test_starts_a_pytest_that_fails():
-    assert subprocess.call([sys.executable, "-m", "pytest", __file__ + "::test_fails"]) == 1
-"""
-
-
-@pytest.mark.parametrize("options", [[], pytest.param(["-n2"], marks=pytest.mark.slow)], ids=["alone", "under xdist"])
-def test_each_pytest_test_has_one_row(tmp_path, options):
-    (tmp_path / "test_m.py").write_text(TESTS)
-    (tmp_path / "test_gone.py").write_text("import pytest\npytest.importorskip('no_such_module')")
-    done = devrun("--", "sh", "-c", f"pytest {' '.join(options)} || true", cwd=tmp_path)
-    assert sorted((row["case"].rpartition("::test_")[2], row["status"]) for row in last_rows(tmp_path)) == [
-        ("cannot_end", "error"),
-        ("cannot_start", "error"),
-        ("expected", "skipped"),
-        ("fails", "fail"),
-        ("passes", "pass"),
-        ("skipped", "skipped"),
-        ("starts_a_pytest_that_fails", "pass"),
-        ("test_gone.py", "skipped"),
-    ]
-    assert (done.returncode, "3 of 8 cases were skipped" in done.stderr) == (1, True)
-    assert json.dumps(last_rows(tmp_path)).count("no card") == 1

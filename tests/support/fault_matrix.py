@@ -60,7 +60,7 @@ PEERS = {"Plain script": plain_script, "Correlation 0.99": correlation(0.99), "C
 
 
 def peer_passes(passes: Passes, name: str, *, faulty: bool) -> bool:
-    with Device.opened(Runtime.EMU, {}) as device:
+    with Device.opened(Runtime.EMU, {}) as device, device.watched():
         trial = FAULTS[name].build(faulty)
         return passes(device, trial, draw(device, Guards(device), trial.inputs, 0, name, second=False))
 

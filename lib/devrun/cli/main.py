@@ -14,7 +14,7 @@ import sys
 from types import ModuleType
 from typing import NoReturn
 
-from devrun import terminal
+from devrun import settings, terminal
 from devrun.cli.parser import Parser
 from devrun.errors import OWN_ERROR_STATUS, UserError, did_you_mean
 from devrun.supervise.loop import Interrupted
@@ -53,7 +53,7 @@ def _pick_command(words: list[str]) -> tuple[str, list[str]]:
             break
         before = words[index - 1] if index else ""
         is_value = bool(re.fullmatch(r"--?[a-z][a-z_-]*", before, re.IGNORECASE)) and before != "--json"
-        if before in ("--watcher", "--check-ops"):  # its value may be left out
+        if before in map(settings.flag, settings.SWITCHES):
             is_value = word not in COMMANDS and ("--" in words or not word[:1].isalpha())
         if word.startswith("-") or is_value:
             continue

@@ -36,7 +36,7 @@ def read_job(job: JobStarted, night: Path, *, stopping: bool = False) -> JobEnde
     if run.verdict is Verdict.FAIL and not run.verdict_before_gate:
         said = [line.strip() for line in last_lines(folder / OUTPUT) if line != "FAILED" and not line.startswith("{")]
         run.reason += "".join(f": {Secrets({}).hide(line)[:300]}" for line in said[-1:])
-    if job.purpose is Purpose.LIST and run.probe is None:
+    if job.purpose is Purpose.LIST and not run.planned and run.probe is None:
         with contextlib.suppress(OSError):
             names = [line.strip() for line in text_lines((folder / LISTING).read_bytes())]
             # A script that ignores --list prints its rows and its chatter instead.

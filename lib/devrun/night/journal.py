@@ -149,6 +149,7 @@ class Journal:
         data = os.pread(self._descriptor, os.fstat(self._descriptor).st_size - self._offset, self._offset)
         whole = data[: data.rfind(b"\n") + 1]
         self._offset += len(whole)
+        self._unsynced |= bool(whole)  # a worker may have left it to us
         return _events(whole.split(b"\n"), self._path)
 
     def close(self) -> None:

@@ -65,8 +65,20 @@ def rows_of_command(name: str, run: Run, printed: Sequence[Row], rules: Rules) -
 
 
 def of_command(job: JobStarted, run: Run, printed: Sequence[Row], rules: Rules) -> CaseOutcome:
-    rows = [_with_paths_from_night(row, job) for row in rows_of_command(job.probe, run, printed, rules)]
+    rows = [under_folder(row, job.run) for row in rows_of_command(job.probe, run, printed, rules)]
     return CaseOutcome(rows, Attempt(job.run, own_status(run), job.card, run.findings), run.duration_s, blame_for(run))
+
+
+def settled(rows: Sequence[Row]) -> list[Row]:
+    """Those of a run's rows whose cases need not be run again, by a suite or by --keep-going.
+
+    pytest-timeout fails a hung test and moves on. That row, and those of the tests that met the hung device, give way.
+    """
+    kept = [row for row in rows if status_of(row) is not Status.NOT_RUN]
+    if kept and status_of(last := kept[-1]) in (Status.HANG, Status.FAULT):
+        names = [(row.get("probe"), row.get("case")) for row in kept]
+        kept[names.index(names[-1]) :] = [last]
+    return kept
 
 
 def of_probe(
@@ -74,14 +86,10 @@ def of_probe(
 ) -> dict[str, CaseOutcome]:
     """The cases that the job reached."""
     wanted, reached = set(job.cases), dict[str, CaseOutcome]()
-    for row in rows:
+    for row in settled(rows):
         case, status = str(row.get("case")), status_of(row)
-        if (
-            case in wanted
-            and status is not Status.NOT_RUN
-            and not (case in reached and reached[case].status.is_failure)
-        ):
-            kept = _with_paths_from_night(under_entry(job.probe, case, row, run), job)
+        if case in wanted and not (case in reached and reached[case].status.is_failure):
+            kept = under_folder(under_entry(job.probe, case, row, run), job.run)
             reached[case] = CaseOutcome([kept], Attempt(job.run, status, job.card), seconds.get(case))
     for case, last in list(reached.items())[-1:]:
         if last.status.is_failure and last.status is not Status.FAIL:
@@ -120,7 +128,8 @@ def _printed_name(row: Row, command: str, rules: Rules) -> str:
     return f"{prefix}/{name}" if prefix else name
 
 
-def _with_paths_from_night(row: Row, job: JobStarted) -> Row:
+def under_folder(row: Row, folder: str) -> Row:
+    """With paths that count from the folder above its run's."""
     if isinstance(row.get("artifacts"), dict):
-        return row | {"artifacts": {kind: f"{job.run}/{path}" for kind, path in row["artifacts"].items()}}
+        return row | {"artifacts": {kind: f"{folder}/{path}" for kind, path in row["artifacts"].items()}}
     return row

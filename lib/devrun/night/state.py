@@ -169,9 +169,9 @@ class NightState:
         if purpose is Purpose.LIST and run.verdict is Verdict.PASS:
             reason = "--list gave no cases; a script that does not use the harness is a [[command]]"
         elif purpose is Purpose.LIST:
-            reason = f"--list failed: {run.reason}"
+            reason = f"its cases could not be listed: {run.reason}"
         else:
-            reason = f"the probe ended before this case: {run.reason}"
+            reason = f"the run ended before this case: {run.reason}"
         attempt = Attempt(job.run, Status.NOT_RUN, job.card, run.findings)
         return {
             case: CaseOutcome([outcomes.without_result(job.probe, case, Status.NOT_RUN, reason)], attempt, None, blame)

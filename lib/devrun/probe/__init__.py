@@ -23,18 +23,22 @@ from typing import TYPE_CHECKING, Any
 from devrun.emu.fallback import offer_emulation
 
 if TYPE_CHECKING:
+    from devrun.probe.case_run import TrialOptions as TrialOptions
     from devrun.probe.command import Probe as Probe
     from devrun.probe.declaration import *  # noqa: F403
     from devrun.probe.graph import Footprint as Footprint
     from devrun.probe.graph import footprint as footprint
     from devrun.probe.tensors import read as read
     from devrun.probe.tensors import read_chips as read_chips
+    from devrun.probe.trial import run_trial as run_trial
     from devrun.reference.chunks import Array as Array
     from devrun.reference.comparison import Comparison as Comparison
     from devrun.reference.comparison import compare as compare
 
 _EXPORTS = {
     "probe.command": ["Probe"],
+    "probe.trial": ["run_trial"],
+    "probe.case_run": ["TrialOptions"],
     "reference.comparison": ["Comparison", "compare"],
     "probe.declaration": [
         "Baseline",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -40,9 +41,10 @@ class ArtifactStore:
 
     def keep(self, case: str, wrong_result: WrongResult) -> dict[str, str]:
         """Returns the row's `artifacts`. A full disk costs the files, not the result."""
-        name = f"{self._probe}.{case}"
-        if len(name) > _LONGEST_NAME:
-            name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        whole = f"{self._probe}.{case}"
+        name = re.sub(r"[^A-Za-z0-9_.+=,-]+", "_", whole)[:_LONGEST_NAME]
+        if name != whole:
+            name += f"-{hashlib.sha256(whole.encode(errors='replace')).hexdigest()[:8]}"
         kept = {}
         try:
             self._folder = self._folder or Path(tempfile.mkdtemp(prefix="devrun-"))

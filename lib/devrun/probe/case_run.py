@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,20 +21,18 @@ from devrun.probe.scorecard import Scorecard
 from devrun.reference.comparison import Comparison, compare
 
 
+class TrialOptions(NamedTuple):
+    seed: int = 0
+    loop: int = 1
+    """How often each call and each replay is repeated."""
+    timed: bool = False
+    why_no_profiler: str | None = "the profiler was not switched on before the device was opened"
+
+
 class CaseRun:
-    def __init__(
-        self,
-        device: Device,
-        name: str,
-        trial: Trial,
-        scorecard: Scorecard,
-        options: argparse.Namespace,
-        why_no_profiler: str | None,
-    ) -> None:
-        self._why_no_profiler = why_no_profiler
+    def __init__(self, device: Device, name: str, trial: Trial, scorecard: Scorecard, options: TrialOptions) -> None:
         self._device, self._name, self._trial, self._scorecard, self._options = device, name, trial, scorecard, options
         self._lacks = device.runtime.lacks
-        self._timed = not (options.small or options.no_time)
         self._declare()
         scorecard.start("inputs")
         self._guards = Guards(device)
@@ -68,7 +65,7 @@ class CaseRun:
         kinds = [
             "max_err",
             "mean_err",
-            *["ms", "ms_device"] * self._timed,
+            *["ms", "ms_device"] * self._options.timed,
             *Footprint._fields * (not self._lacks("footprint")),
         ]
         metrics.update({f"{kind}_{path}": None for kind in kinds for path in ("kernel", *trial.baselines)})
@@ -95,7 +92,7 @@ class CaseRun:
         if checks.wrong_result:
             self._run_op_by_op()
         checks.free_second_inputs()
-        if self._timed:
+        if self._options.timed:
             self._profile(ran)  # first, since the long traces of the timing overfill the profiler's buffer
             self._time(ran)
 
@@ -184,7 +181,9 @@ class CaseRun:
                 self._scorecard.skip([f"time_{name}"], f"it cannot be captured in a trace: {error}")
 
     def _profile(self, baselines: dict[str, Baseline]) -> None:
-        if reason := self._why_no_profiler or ("a wrong kernel is not timed" if self._scorecard.failed else None):
+        if reason := self._options.why_no_profiler or (
+            "a wrong kernel is not timed" if self._scorecard.failed else None
+        ):
             self._scorecard.skip(["device_time"], reason)
             return
         paths = {"kernel": self._trial.kernel} | {name: each.run for name, each in baselines.items() if not each.host}

@@ -90,6 +90,8 @@ class Probe:
         cases = self._selected(options)
         if not cases:
             raise UserError("no case was run, so nothing was shown")
+        if not (cases := {name: case for name, case in cases.items() if name not in output.done}):
+            return
         allow_inspection()
         try:
             from devrun.probe.session import Session  # needs ttnn, which `compare` and `--list` do without

@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from devrun.errors import UserError
 from devrun.probe import tensors
 from devrun.probe.draining import draining_after_operations
@@ -34,6 +36,8 @@ class NotTraceable(Exception):
 
 
 class Device:
+    _is_watched = False
+
     def __init__(self, handle: Any, runtime: Runtime) -> None:
         self.handle = handle
         self.runtime = runtime
@@ -53,22 +57,41 @@ class Device:
             options = {**_default_options(runtime), **options}
             handle = _open_mesh(mesh, options) if mesh else ttnn.open_device(**{"device_id": 0, **options})
         WAITS.queued = 0
-        gc.freeze()  # spares each collection in `allocated_bytes` a walk through all of torch
         try:
-            handle.enable_program_cache()
-            # Only fast dispatch has a queue; the same targets have traces.
-            queues = not runtime.lacks("trace")
-            drains = queues and runtime is Runtime.SIM
-            with (
-                announcing_operations(queues=queues),
-                draining_after_operations(handle) if drains else contextlib.nullcontext(),
-            ):
-                yield cls(handle, runtime)
+            yield cls(handle, runtime)
         finally:
-            gc.unfreeze()
             WAITS.queued += 1
             with WAITS.on("closing the device"):
                 (ttnn.close_mesh_device if mesh else ttnn.close_device)(handle)
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        """Inside, every operation is announced, whoever calls it. It may be entered again."""
+        with contextlib.ExitStack() as stack:
+            if not Device._is_watched:
+                Device._is_watched = True
+                stack.callback(setattr, Device, "_is_watched", False)
+                ttnn.synchronize_device(self.handle)  # nobody has counted what a test queued before
+                self.handle.enable_program_cache()
+                gc.freeze()  # spares each collection in `allocated_bytes` a walk through all of torch
+                stack.callback(gc.unfreeze)
+                # Only fast dispatch has a queue; the same targets have traces.
+                queues = not self.runtime.lacks("trace")
+                stack.enter_context(announcing_operations(queues=queues))
+                if queues and self.runtime is Runtime.SIM:
+                    stack.enter_context(draining_after_operations(self.handle))
+            yield
+
+    def answers(self) -> bool:
+        """ttnn raises the same error for a call that it refuses and for a device that has died."""
+        sent = np.arange(32 * 32).reshape(32, 32) % 251
+        try:
+            self.synchronize()
+            host = tensors.on_host(sent, ttnn.bfloat16, ttnn.TILE_LAYOUT, **tensors.spread(self.handle, None))
+            received = tensors.read_chips(self.upload(host, ttnn.DRAM_MEMORY_CONFIG))
+        except RuntimeError:
+            return False
+        return bool(self.runtime.lacks("values")) or all(np.array_equal(each, sent) for each in received)
 
     def board(self) -> str | None:
         if named := os.environ.get(events.BOARD_VARIABLE):

@@ -14,14 +14,18 @@ from devrun.errors import UserError
 from devrun.wire import events, rows
 from devrun.wire.files import replace_text
 from devrun.wire.rows import CheckStatus, Row, Status
+from devrun.wire.selection import Selection
 
 
 class Output:
     def __init__(self, probe: str, json_path: Path | None) -> None:
-        """Empties the JSON file at once, so that an earlier run's rows are never taken for this one's."""
+        """Writes the JSON file at once, so that an earlier run's rows are never taken for this one's."""
         self._probe, self._json_path = probe, json_path
-        self._rows: list[Row] = []
-        self._lines: list[str] = []
+        selection = Selection.given()
+        self._rows = [row for row in (selection.done if selection else ()) if row.get("probe") == probe]
+        self._lines = list(map(rows.dumps, self._rows))
+        self.done = {row.get("case") for row in self._rows}
+        """The cases of an earlier start, under --keep-going."""
         self.trouble: str | None = None
         """What went wrong outside the cases, or stopped them."""
         self.why_no_values: str | None = None

@@ -36,7 +36,7 @@ class Runtime(str, Enum):
             case "trace":
                 reasons = [
                     (self is Runtime.DRY, "dry cannot capture a trace"),
-                    (self is not Runtime.EMU and _slow_dispatch(), "there is no trace under slow dispatch"),
+                    (self is not Runtime.EMU and has_slow_dispatch(), "there is no trace under slow dispatch"),
                 ]
             case "time":
                 reasons = [
@@ -56,7 +56,7 @@ def watcher_is_on() -> bool:
     return "TT_METAL_WATCHER" in os.environ
 
 
-def _slow_dispatch() -> bool:
+def has_slow_dispatch() -> bool:
     return "TT_METAL_SLOW_DISPATCH_MODE" in os.environ
 
 

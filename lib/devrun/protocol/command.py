@@ -29,7 +29,7 @@ from devrun.supervise.linux import Signal
 from devrun.supervise.loop import Interrupted
 from devrun.supervise.relay import Outlet, Pipe
 from devrun.supervise.tty import shared_terminal
-from devrun.wire import events
+from devrun.wire import events, selection
 from devrun.wire.debugging import SUPERVISOR_VARIABLE
 from devrun.wire.rows import Status
 
@@ -70,7 +70,12 @@ class WatchedCommand:
             SUPERVISOR_VARIABLE: str(os.getpid()),
             environment.LOGS_VARIABLE: str(logs_root),
         }
+        if context.selection is not None:
+            ours[selection.VARIABLE] = context.selection.write(setup.workspace.scratch / "selection.json")
         defaults = environment.watchdog_defaults(argv, self._settings, stall_s, setup.workspace)
+        holds_all = self._settings.device is None and "TT_VISIBLE_DEVICES" not in setup.user
+        if self._run.target != "card" or (environment.runs_pytest(argv) and not holds_all):
+            ours |= environment.without_resets(setup.environ, setup.workspace)
         self._environ = environment.with_changes_noted({**defaults, **setup.environ, **variables, **ours}, setup.user)
         shown = {name: value for name, value in self._environ.items() if name != environment.HOOK_VARIABLE}
         self._run.env = provenance.shareable(shown, context.folder.secrets)

@@ -11,6 +11,7 @@ from devrun.settings import Settings
 from devrun.supervise.loop import Loop
 from devrun.supervise.relay import Console
 from devrun.wire import events
+from devrun.wire.selection import Selection
 
 Observer = Callable[[events.Event], None]
 
@@ -24,6 +25,7 @@ class RunContext(NamedTuple):
     observer: Observer | None
     label: str
     """Says which run of a --repeat this is."""
+    selection: Selection | None = None
 
     def say(self, text: str) -> None:
         self.console.say(self.folder.secrets.hide(text))

@@ -112,6 +112,27 @@ def runs_a_wrapper_script(command: Sequence[str]) -> bool:
     return not _programs(command).isdisjoint(("run_safe_pytest.sh", "tt-probe.sh"))
 
 
+def runs_pytest(command: Sequence[str]) -> bool:
+    return not _programs(command).isdisjoint(("pytest", "py.test"))
+
+
+def without_resets(environ: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
+    """A PATH whose tt-smi passes on everything but a reset.
+
+    tt-metal's conftest.py resets "its" card after each test that fails. On a mock or a simulator that is somebody
+    else's, and on a card tt-smi may take the number for another one's.
+    """
+    if not (real := shutil.which("tt-smi", path=environ.get("PATH"))):
+        return {}
+    guard = workspace.launch / "no-reset" / "tt-smi"
+    guard.parent.mkdir(exist_ok=True)
+    refusal = "echo 'devrun: tt-smi was not run: this command may not reset cards, which others may be using' >&2"
+    check = f"for word; do case $word in -r* | -*reset*) {refusal}; exit 1 ;; esac; done"
+    _keep(guard, f'#!/bin/sh\n{check}\nexec {shlex.quote(real)} "$@"\n')
+    guard.chmod(0o755)
+    return {"PATH": f"{guard.parent}{os.pathsep}{environ.get('PATH', os.defpath)}"}
+
+
 def _spans_hosts(command: Sequence[str]) -> bool:
     is_one_rank = "TT_MESH_HOST_RANK" in os.environ or os.environ.get("OMPI_COMM_WORLD_SIZE", "1") != "1"
     return is_one_rank or not _programs(command).isdisjoint(("tt-run", "ttrun.py", "mpirun", "mpiexec", "mpirun-ulfm"))
@@ -153,7 +174,7 @@ def _lone_package(folder: Path) -> Path:
     plugin = folder / "devrun_watchdog-0.dist-info"
     plugin.mkdir(parents=True, exist_ok=True)
     _keep(plugin / "METADATA", "Metadata-Version: 2.1\nName: devrun-watchdog\nVersion: 0\n")
-    _keep(plugin / "entry_points.txt", "[pytest11]\ndevrun = devrun.wire.pytest_plugin\n")
+    _keep(plugin / "entry_points.txt", "[pytest11]\ndevrun = devrun.pytest_plugin\n")
     (folder / "devrun").unlink(missing_ok=True)
     (folder / "devrun").symlink_to(Path(devrun.__file__).parent)
     return folder
@@ -169,7 +190,7 @@ def _launchers(folder: Path, python: Path, import_path: str) -> Path:
         f"*) export PYTHONPATH={ours}${{PYTHONPATH:+:$PYTHONPATH}} ;; esac\nexec {shlex.quote(str(python))}"
     )
     programs = {"python": "", "python3": ""}
-    if python.with_name("pytest").exists():
+    if python.with_name("pytest").exists() or python == Path(sys.executable):
         programs["pytest"] = " -m pytest"
     else:
         (folder / "pytest").unlink(missing_ok=True)

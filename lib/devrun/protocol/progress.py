@@ -13,6 +13,8 @@ from devrun.errors import UserError
 from devrun.protocol.context import RunContext
 from devrun.protocol.ops import OpLog
 from devrun.results.reader import MAX_OBJECTS, RowReader
+from devrun.results.record import PytestCall
+from devrun.results.secrets import Secrets
 from devrun.wire import events
 from devrun.wire.rows import Row, Status, failing_keys, reason_of, status_of, with_ignored_keys
 
@@ -32,6 +34,10 @@ class Progress:
         self._first_failure: str | None = None
         self._params: dict[str, Any] | None = None
         """Those of the case that is running. None between cases, and for a test."""
+        self._tests_are_cases = context.selection is not None
+        """Each then has the time limit to itself. A suite's [[command]] is one case, whatever it runs."""
+        self._test_params: dict[str | None, dict[str, Any]] = {}
+        self._reported: set[str] = set()
         self._tests: dict[int, tuple[float, str | None]] = {}
         """For each pytest process, the test that it runs and since when. Under xdist there are several."""
         self._earlier_tests: deque[tuple[float, int, tuple[float, str | None]]] = deque(maxlen=10_000)
@@ -64,16 +70,33 @@ class Progress:
                 self._params, self.last_case_change = None, now
                 run.case = run.step = None
                 event = events.CaseEnded(*self._add([row]))
-            case events.TestStarted(node_id):
-                self._change_test(pid, node_id, now)
-            case events.TestEnded():
-                self._change_test(pid, None, now)
-            case events.TestReported(row):
-                self._add([row])
             case _:
-                self._ops.hear(pid, event, self._tests.get(pid, (now, run.case))[1])
+                event = self._hear_of_tests(pid, event, now)
         if self._observer:
             self._observer(event)
+
+    def _hear_of_tests(self, pid: int, event: events.Event, now: float) -> events.Event:
+        run, hide = self._run, self._folder.secrets.hide_in
+        match event:
+            case events.PytestStarted():
+                run.pytest = _taken_apart(run.command, event, self._folder.secrets)
+            case events.TestsPlanned(node_ids):
+                run.planned += hide(node_ids)
+            case events.TestStarted(node_id, params):
+                event = events.TestStarted(hide(node_id), params)
+                self._test_params[event.node_id] = params
+                self._change_test(pid, event.node_id, now)
+            case events.TestEnded():
+                self._change_test(pid, None, now)
+            case events.TestReported(row, seconds):
+                event = events.TestReported(self._add([row | self._conditions])[0], seconds)
+                self._reported.add(name := event.row["case"])
+                if status_of(row) is Status.CRASH:  # an xdist worker, which could not say that its test had ended
+                    for worker in [each for each, (_, test) in self._tests.items() if test == name]:
+                        self._change_test(worker, None, now)
+            case _:
+                self._ops.hear(pid, event, self._tests.get(pid, (now, run.case))[1])
+        return event
 
     def hear_stdout(self, chunk: bytes) -> None:
         self._add_printed(self._reader.feed(chunk))
@@ -96,18 +119,23 @@ class Progress:
         """Call once the output has ended. A case that was still running gets a row with this status."""
         run = self._run
         self._add_printed(self._reader.finish())
+        ending = self._conditions | {"status": status.value, "error": reason}
         if self._params is not None:
-            row = {"probe": run.probe, "case": run.case, **self._params, "target": run.target, "status": status.value}
-            row |= {"target_variant": run.target_variant} if run.target_variant else {}
-            self._add(
-                [row | {"checks": {}, "seed": run.seed, "watcher": run.watcher, "board": run.board, "error": reason}]
-            )
+            self._add([{"probe": run.probe, "case": run.case, **self._params, "checks": {}, "seed": run.seed} | ending])
+        elif run.case in self._test_params and (run.case not in self._reported or status is not Status.ERROR):
+            self._add([{"case": run.case, **self._test_params[run.case]} | ending])
         if skipped := self._statuses[Status.SKIPPED]:
             run.notes.append(f"{skipped:,} of {self._statuses.total():,} cases were skipped, and not judged")
         if self._reader.overflowed:
             run.notes.append(f"over {MAX_OBJECTS:,} JSON objects were printed; of the rest only a failure is kept")
         if any(row.is_cut_off for row in self._reader.broken):
             run.notes.append("the output ends in the middle of a row")
+
+    @property
+    def _conditions(self) -> Row:
+        run = self._run
+        variant = {"target_variant": run.target_variant} if run.target_variant else {}
+        return {"target": run.target, "board": run.board, "watcher": run.watcher} | variant
 
     @property
     def _failure_outside_rows(self) -> str | None:
@@ -118,6 +146,7 @@ class Progress:
     def _change_test(self, pid: int, node_id: str | None, now: float) -> None:
         self._earlier_tests.append((now, pid, self._tests.get(pid, (math.inf, None))))
         self._tests[pid] = now, node_id
+        self.last_case_change = now if self._tests_are_cases else self.last_case_change
         self.look_back(now)
 
     def _add_printed(self, rows: list[Row]) -> None:
@@ -153,3 +182,14 @@ class Progress:
         with contextlib.suppress(UserError):  # the gate says what is wrong with them; until then nothing is excused
             return project_rules().ignore
         return ()
+
+
+def _taken_apart(command: list[str], started: events.PytestStarted, secrets: Secrets) -> PytestCall | None:
+    """None behind `sh -c` or make, where another argument would not reach pytest."""
+    arguments, count = secrets.hide_command(started.arguments), len(command) - len(started.arguments)
+    if count < 1 or command[count:] != arguments or command[count - 1].rpartition("/")[2] not in ("pytest", "py.test"):
+        return None
+    for path in filter(arguments.__contains__, started.paths):
+        # The last, since the same word may come earlier as an option's value.
+        del arguments[len(arguments) - 1 - arguments[::-1].index(path)]
+    return PytestCall([*command[:count], *arguments], started.root)

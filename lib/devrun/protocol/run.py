@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from devrun import targets
+from devrun import targets, terminal
 from devrun.errors import OWN_ERROR_STATUS, UserError
 from devrun.protocol import provenance
 from devrun.protocol.command import WatchedCommand
@@ -23,6 +23,7 @@ from devrun.settings import Settings, changed_options
 from devrun.supervise import linux
 from devrun.supervise.loop import Interrupted, Loop
 from devrun.supervise.relay import Console
+from devrun.wire.selection import Selection
 
 _ENDED_BY_ITSELF = (Verdict.PASS, Verdict.FAIL, Verdict.CRASH)
 
@@ -48,7 +49,7 @@ def execute_repeatedly(command: Sequence[str], settings: Settings) -> Run:
     """Stops at the first bad run, and returns the last. Raises if a run passed and yet all is not well."""
     for number in range(1, settings.repeat + 1):
         label = f"run {number} of {settings.repeat}: " if settings.repeat > 1 else ""
-        context = _execute(command, settings, None, None, label)
+        context = _keep_going(command, settings, label) if settings.keep_going else _execute(command, settings, label)
         if context.run.verdict is not Verdict.PASS:
             break
         if context.loop.stop_request:
@@ -58,19 +59,48 @@ def execute_repeatedly(command: Sequence[str], settings: Settings) -> Run:
     return context.run
 
 
+def _keep_going(command: Sequence[str], settings: Settings, label: str) -> RunContext:
+    """As in a suite, the time limit is for each case."""
+    settings = settings._replace(timeout_per_case=True)
+    first = last = _execute(command, settings, label, selection=Selection())
+    if first.run.verdict is Verdict.PASS:
+        return first
+    from devrun.protocol.starts import Starts
+
+    starts = Starts(first.folder, first.run)
+    while not last.loop.stop_request and (again := starts.next()):
+        terminal.say(f"{label}going on with the next case")
+        last = _execute(command, settings, label, path=again[0], selection=again[1])
+        starts.add(last.run, again[0])
+    if last is not first:
+        for line in (label + summary(starts.total, first.folder.path)).split("\n"):
+            terminal.say(line)
+    return last._replace(run=starts.total)
+
+
 def execute(
-    command: Sequence[str], settings: Settings, *, folder: Path | None = None, observer: Observer | None = None
+    command: Sequence[str],
+    settings: Settings,
+    *,
+    folder: Path | None = None,
+    observer: Observer | None = None,
+    selection: Selection | None = None,
 ) -> Run:
     """Run a command once, on this process's stdin, stdout and stderr. Call from the main thread.
 
     Without `folder` the run gets a new one under the log folder, and becomes `latest`. `observer` hears each of the
     probe's events once it is on disk. A signal does not raise: it gives the verdict `interrupted`.
     """
-    return _execute(command, settings, folder, observer, "").run
+    return _execute(command, settings, "", folder, observer, selection).run
 
 
 def _execute(
-    command: Sequence[str], settings: Settings, path: Path | None, observer: Observer | None, label: str
+    command: Sequence[str],
+    settings: Settings,
+    label: str,
+    path: Path | None = None,
+    observer: Observer | None = None,
+    selection: Selection | None = None,
 ) -> RunContext:
     if not linux.proc_is_ours():
         raise UserError("/proc is not that of this PID namespace; mount it, as `unshare --mount-proc` does")
@@ -85,7 +115,7 @@ def _execute(
         if run.target != "card":
             why = "no Tenstorrent device here, so " if settings.target == "auto" else ""
             console.say(f"{label}{why}running on {targets.NOT_HARDWARE[run.target]}")
-        context = RunContext(loop, console, settings, folder, run, observer, label)
+        context = RunContext(loop, console, settings, folder, run, observer, label, selection)
         _eight_steps(command, context)
     return context
 

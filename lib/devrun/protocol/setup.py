@@ -36,7 +36,8 @@ def prepare(argv: Sequence[str], context: RunContext, held: contextlib.ExitStack
     workspace = held.enter_context(contextlib.closing(Workspace(run.target)))
     user = environment.users_own()
     chosen_python = environment.find_python(context.settings.python)
-    site = Site(workspace.kept, workspace.scratch, user, chosen_python, context.say, context.settings)
+    runs_pytest = environment.runs_pytest(argv)
+    site = Site(workspace.kept, workspace.scratch, user, chosen_python, context.say, context.settings, runs_pytest)
     with context.loop.interruptible():
         launch = targets.load(run.target).prepare(site)
     run.target_board, run.target_variant = launch.board, launch.variant

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from devrun import terminal
 from devrun.results.record import Run, Verdict
 from devrun.results.secrets import HIDDEN
+from devrun.wire.rows import NO_ADDRESS
 
 _MOST_CASES_NAMED = 12
 _GATED_RUNS = "logs/reproduce"
@@ -49,7 +50,11 @@ def invocation(run: Run, case: str | None = None) -> Invocation:
 
 
 def _up_to(run: Run, case: str | None) -> Sequence[str]:
-    """Cases share a process and a program cache, so only the first is known to fail without those before it."""
+    """A test alone. A probe's cases share a program cache, so only the first is known to fail without the others."""
+    if run.pytest and case in run.planned:
+        # An id that held an address names nothing in another process, but its function does.
+        node_id = case.partition("[")[0] if NO_ADDRESS in case else case
+        return [*run.pytest.command, node_id if run.pytest.root == "." else f"{run.pytest.root}/{node_id}"]
     # Behind `sh -c` or make, arguments added at the end would not reach the probe.
     takes_arguments = run.probe and "-c" not in run.command and any(word.endswith(".py") for word in run.command)
     if not (takes_arguments and case in run.planned):

@@ -75,6 +75,10 @@ class RunFolder:
         with self.writing(), (self.path / ROWS).open("a", encoding="utf-8") as file:
             file.writelines(rows.dumps(row) + "\n" for row in new)
 
+    def replace_rows(self, new: list[rows.Row]) -> None:
+        with self.writing():
+            replace_text(self.path / ROWS, "".join(rows.dumps(row) + "\n" for row in new))
+
     def add_op(self, record: OpRecord) -> None:
         with self.writing(), (self.path / OPS).open("a", encoding="utf-8") as file:
             file.write(rows.dumps(record) + "\n")

@@ -56,6 +56,25 @@ class CardRecord:
     """How the run left the card."""
 
 
+@dataclass(frozen=True)
+class PytestCall:
+    """A command that is pytest itself, taken apart."""
+
+    command: list[str]
+    """Without the paths of its tests."""
+    root: str
+    """The folder that node ids count from."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """One of the runs that --keep-going made of a command."""
+
+    folder: str
+    failed: list[str]
+    """Its cases that did not pass."""
+
+
 @dataclass
 class Run:
     """A run that was killed has only what was known at its start, so every field has a default."""
@@ -112,6 +131,9 @@ class Run:
     first_failed_case: str | None = None
     step: str | None = None
     python_line: str | None = None
+    pytest: PytestCall | None = None
+    starts: list[Start] = field(default_factory=list)
+    """Only if there were several."""
     ops: OpCounts | None = None
     """With `op_details`, only under --check-ops."""
     op_details: OpDetails | None = None
@@ -133,5 +155,5 @@ class Run:
 
 _ONLY_IF_SET = (
     *("verdict_before_gate", "notes", "survivors", "probe", "first_failed_case", "elsewhere", "sorts_as"),
-    *("target_board", "target_variant", "ops", "op_details"),
+    *("target_board", "target_variant", "ops", "op_details", "pytest", "starts"),
 )

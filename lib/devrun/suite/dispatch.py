@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from devrun.night.journal import JobStarted, Purpose
 from devrun.night.model import Cases
 from devrun.suite import worker
 from devrun.suite.backlog import Backlog, Durations
+from devrun.suite.file import EntryKind
 from devrun.suite.lanes import Lane, Lanes
 from devrun.suite.opening import OpenNight
 from devrun.suite.request import Request
 from devrun.supervise.loop import Interrupted, Loop
 
 _MOST_CASES_A_JOB = 1000
-"""Each is a word or two on a command line."""
+"""Of a probe. Each is a word or two on a command line."""
 
 
 class _Worker(NamedTuple):
@@ -59,6 +61,7 @@ class Dispatcher:
 
     def _has_news(self) -> bool:
         self._night.catch_up()
+        self._night.journal.sync()
         self._tick()
         return bool(self._ended)
 
@@ -71,7 +74,8 @@ class Dispatcher:
             if lane is None:
                 return
             sharing = 1 if alone else max(1, len(self._lanes.in_service))
-            most = 1 if purpose is Purpose.WATCH else _MOST_CASES_A_JOB
+            is_pytest = self._request.suite.entries[backlog.next_case[0]].kind is EntryKind.PYTEST
+            most = 1 if purpose is Purpose.WATCH else sys.maxsize if is_pytest else _MOST_CASES_A_JOB
             probe, cases = backlog.take(sharing, 0 if alone else self._under_way_s(), most)
             self._start(JobStarted(len(state.jobs) + 1, purpose, probe, cases, lane.address), lane)
 
@@ -86,12 +90,12 @@ class Dispatcher:
         settings = self._lanes.take(lane, self._request.by_entry[job.probe])
         if job.purpose == Purpose.WATCH:
             settings = settings._replace(watcher=settings.watcher or 1)
-        command = worker.command_for(job, self._request.suite.entries[job.probe], state.listed.get(job.probe, ()))
+        entry, listed = self._request.suite.entries[job.probe], state.listed.get(job.probe, ())
         self._night.record(job)
         journal.sync()
         # A pipe and not a pidfd, which older kernels and some sandboxes lack. Only the worker keeps its other end.
         gone, alive = os.pipe()
-        self._workers[gone] = _Worker(job, lane, worker.start(job, command, settings, folder, journal))
+        self._workers[gone] = _Worker(job, lane, worker.start(job, entry, listed, settings, folder, journal))
         os.close(alive)
         self._loop.watch(gone, lambda: self._ended.append(gone))
 

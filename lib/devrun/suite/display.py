@@ -45,11 +45,13 @@ class Display:
     def __init__(self, state: NightState) -> None:
         self._state = state
         self._purpose, self._total = Purpose.LIST, 0
+        self._wanted: dict[str, set[str]] = {}
         self._shown: dict[CaseKey, Status] = {}
 
     def begin(self, purpose: Purpose, cases: Cases, lanes: int) -> None:
         self._purpose, self._total = purpose, sum(map(len, cases.values()))
         self._shown = {key: outcome.status for key, outcome in self._state.outcomes[purpose].items()}
+        self._wanted = {probe: set(names) for probe, names in cases.items()}
         left = self._total - len(self._shown)
         place = NOT_HARDWARE.get(self._state.opened.record.target) or f"{lanes} card{'s' * (lanes > 1)}"
         where = f" on {place}" if purpose is Purpose.RUN else ""
@@ -60,7 +62,7 @@ class Display:
             # Any other status is not final until the job has ended.
             case CaseDone(job, row, seconds) if status_of(row) in (Status.PASS, Status.FAIL):
                 started = self._state.jobs[job]
-                if self._state.has_cases[started.probe] and row.get("case") in started.cases:
+                if self._state.has_cases[started.probe] and row.get("case") in self._wanted.get(started.probe, ()):
                     self._show((started.probe, row["case"]), row, seconds)
             case JobEnded(job, record):
                 started = self._state.jobs[job]

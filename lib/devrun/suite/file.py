@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,16 +18,26 @@ from devrun.night.model import KnownFailureRule
 _NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
 
+class EntryKind(str, Enum):
+    PROBE = "probe"
+    PYTEST = "pytest"
+    COMMAND = "command"
+
+
 class SuiteEntry(NamedTuple):
-    """A probe, which has cases of its own, or a command, which is one case with the command's name."""
+    """A probe or pytest, which have cases of their own, or a command, which is one case with the command's name."""
 
     name: str
     argv: Sequence[str]
-    has_cases: bool
+    kind: EntryKind
     limits: Mapping[str, float]
     """`timeout` and `stall`, where the file gives them."""
     cards: int | None = 1
     """How many boards it needs at once. None is all of them."""
+
+    @property
+    def has_cases(self) -> bool:
+        return self.kind is not EntryKind.COMMAND
 
 
 class Suite(NamedTuple):
@@ -47,14 +58,14 @@ def read_suite(path: Path) -> Suite:
     top = _checked(settings.read_toml(path), str(path), _TOP)
     limits = _take_limits(top)
     entries: dict[str, SuiteEntry] = {}
-    for kind, build in (("probe", _probe), ("command", _command)):
+    for kind, build in (("probe", _probe), ("pytest", _pytest), ("command", _command)):
         for number, table in enumerate(top.pop(kind, ()), 1):
             entry = build(table, f"{path}: [[{kind}]] {number}", path.parent)
             if entry.name in entries:
                 raise UserError(f"{path}: two entries are named '{entry.name}'; give one another name")
             entries[entry.name] = entry._replace(limits={**limits, **entry.limits})
     if not entries:
-        raise UserError(f"{path}: it holds no [[probe]] and no [[command]], so there is nothing to run")
+        raise UserError(f"{path}: it holds no [[probe]], [[pytest]] or [[command]], so there is nothing to run")
     known_failures = [
         _known_failure(table, f"{path}: [[known_failure]] {number}", entries)
         for number, table in enumerate(top.pop("known_failure", ()), 1)
@@ -71,22 +82,33 @@ def _probe(table: Mapping[str, Any], where: str, folder: Path) -> SuiteEntry:
         others = sorted(file.name for file in script.parent.glob("*.py"))
         hint = did_you_mean(script.name, others) if others else "a path counts from the suite file"
         raise UserError(f"{where}: there is no file {script}; {hint}")
-    name = fields.get("name") or re.sub(r"[^\w.+-]", "_", script.stem, flags=re.ASCII)
-    return SuiteEntry(
-        name, ["python", str(script), *fields.get("args", ())], True, _take_limits(fields), fields.get("cards", 1)
-    )
+    return _with_path(EntryKind.PROBE, "python", script, fields)
+
+
+def _pytest(table: Mapping[str, Any], where: str, folder: Path) -> SuiteEntry:
+    fields = _checked(table, where, {"path": _path, "args": _words, **_ENTRY}, needed=["path"])
+    tests = folder / fields["path"]
+    if not Path(str(tests).partition("::")[0]).exists():
+        raise UserError(f"{where}: there is no file or folder {tests}; a path counts from the suite file")
+    return _with_path(EntryKind.PYTEST, "pytest", tests, fields)
+
+
+def _with_path(kind: EntryKind, program: str, path: Path, fields: dict[str, Any]) -> SuiteEntry:
+    name = fields.get("name") or re.sub(r"[^\w.+-]", "_", path.stem or "tests", flags=re.ASCII)
+    argv = [program, str(path), *fields.get("args", ())]
+    return SuiteEntry(name, argv, kind, _take_limits(fields), fields.get("cards", 1))
 
 
 def _command(table: Mapping[str, Any], where: str, _folder: Path) -> SuiteEntry:
     fields = _checked(table, where, {"run": _command_line, **_ENTRY}, needed=["name", "run"])
-    return SuiteEntry(fields["name"], fields["run"], False, _take_limits(fields), fields.get("cards", 1))
+    return SuiteEntry(fields["name"], fields["run"], EntryKind.COMMAND, _take_limits(fields), fields.get("cards", 1))
 
 
 def _known_failure(table: Mapping[str, Any], where: str, names: Collection[str]) -> KnownFailureRule:
     keys = {"name": _text, "case": _text, "reason": _text, "expires": _date}
     rule = KnownFailureRule(**_checked(table, where, keys, needed=["name", "reason", "expires"]))
     if rule.name not in names:
-        raise UserError(f"{where}: no probe or command is named '{rule.name}'; {did_you_mean(rule.name, names)}")
+        raise UserError(f"{where}: no entry is named '{rule.name}'; {did_you_mean(rule.name, names)}")
     return rule
 
 
@@ -197,5 +219,5 @@ _TOP: dict[str, Callable[[Any], Any]] = {
     "history": _path,
     "require_baseline": _switch,
     "keep": _count,
-    **dict.fromkeys(("probe", "command", "known_failure"), _tables),
+    **dict.fromkeys(("probe", "pytest", "command", "known_failure"), _tables),
 }

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import signal
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,13 +16,16 @@ from devrun.night.jobs import LISTING
 from devrun.night.journal import CaseBegan, CaseDone, JobStarted, Journal, Purpose
 from devrun.protocol.run import execute
 from devrun.settings import Settings
-from devrun.suite.file import SuiteEntry
+from devrun.suite.file import EntryKind, SuiteEntry
 from devrun.supervise import linux
 from devrun.supervise.loop import STOP_SIGNALS
 from devrun.wire import events
+from devrun.wire.selection import Selection
 
 
 def command_for(job: JobStarted, entry: SuiteEntry, listed: Sequence[str]) -> list[str]:
+    if entry.kind is EntryKind.PYTEST:
+        return [*entry.argv, *["--collect-only", "-qq"] * (job.purpose == Purpose.LIST)]
     if job.purpose == Purpose.LIST:
         return [*entry.argv, "--list"]
     if not entry.has_cases or len(job.cases) == len(listed):
@@ -33,15 +37,19 @@ def command_for(job: JobStarted, entry: SuiteEntry, listed: Sequence[str]) -> li
     return [*entry.argv, *(word for case in cases for word in (flag, case))]
 
 
-def start(job: JobStarted, command: Sequence[str], settings: Settings, night: Path, journal: Journal) -> int:
+def start(
+    job: JobStarted, entry: SuiteEntry, listed: Sequence[str], settings: Settings, night: Path, journal: Journal
+) -> int:
     """Returns the worker's process id."""
-    suite = os.getpid()
-    return os.fork() or _work(job, command, settings, night / job.run, journal, suite)
+    suite, folder, selection = os.getpid(), night / job.run, None
+    if entry.kind is EntryKind.PYTEST:
+        selection = Selection(lists=True) if job.purpose == Purpose.LIST else Selection(only=job.cases)
+    command, clock = command_for(job, entry, listed), _CaseClock(job.job, journal, has_tests=selection is not None)
+    run = functools.partial(execute, command, settings, folder=folder, observer=clock.hear, selection=selection)
+    return os.fork() or _work(job, run, folder, suite)
 
 
-def _work(
-    job: JobStarted, command: Sequence[str], settings: Settings, folder: Path, journal: Journal, suite: int
-) -> NoReturn:
+def _work(job: JobStarted, run: Callable[[], object], folder: Path, suite: int) -> NoReturn:
     status, complaints = OWN_ERROR_STATUS, 2
     try:
         linux.die_with_parent()
@@ -60,7 +68,7 @@ def _work(
         if job.purpose == Purpose.LIST:
             folder.mkdir(parents=True, exist_ok=True)
             os.dup2(os.open(folder / LISTING, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), 1)
-        execute(command, settings, folder=folder, observer=_CaseClock(job.job, journal).hear)
+        run()
         status = 0
     except BaseException:
         os.write(complaints, traceback.format_exc().encode(errors="replace"))
@@ -71,11 +79,14 @@ def _work(
 class _CaseClock:
     """Puts each case on disk as it begins and ends, since the next one may take the host down."""
 
-    def __init__(self, job: int, journal: Journal) -> None:
-        self._job, self._journal = job, journal
+    def __init__(self, job: int, journal: Journal, *, has_tests: bool) -> None:
+        self._job, self._journal, self._has_tests = job, journal, has_tests
         self._began: float | None = None
 
     def hear(self, event: events.Event) -> None:
+        if self._has_tests:
+            self._hear_of_a_test(event)
+            return
         if isinstance(event, events.CaseStarted):
             self._began = time.monotonic()
             self._journal.add(CaseBegan(self._job, event.case))
@@ -83,3 +94,10 @@ class _CaseClock:
             seconds, self._began = self._began and round(time.monotonic() - self._began, 3), None
             self._journal.add(CaseDone(self._job, event.row, seconds))
         self._journal.sync()
+
+    def _hear_of_a_test(self, event: events.Event) -> None:
+        """The suite forces these to disk as it reads them, since most tests take less time than that does."""
+        if isinstance(event, events.TestStarted):
+            self._journal.add(CaseBegan(self._job, event.node_id))
+        elif isinstance(event, events.TestReported):
+            self._journal.add(CaseDone(self._job, event.row, event.seconds))

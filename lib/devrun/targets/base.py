@@ -22,6 +22,7 @@ class Site(NamedTuple):
     """The interpreter that the user chose with --python."""
     say: Callable[[str], None]
     settings: Settings = Settings()
+    runs_pytest: bool = False
 
 
 class Launch(NamedTuple):

@@ -12,7 +12,11 @@ from devrun.targets.base import Launch, Readiness, Site
 
 
 def prepare(site: Site) -> Launch:
-    python = site.python or _active_python_with_torch(site.environ) or sys.executable
+    python = (
+        site.python
+        or _active_python(site.environ, ["torch", "numpy", *["pytest"] * site.runs_pytest])
+        or sys.executable
+    )
     return Launch(python, import_path=(Path(__file__).parent.parent / "emu" / "site",), board=site.settings.board)
 
 
@@ -23,12 +27,10 @@ def readiness(_: Settings) -> list[Readiness]:
     return [Readiness("emu", True, "ready")]
 
 
-def _active_python_with_torch(environ: Mapping[str, str]) -> str | None:
-    """An activated environment has the probe's own imports, so it is preferred if the emulation can run in it."""
+def _active_python(environ: Mapping[str, str], needs: list[str]) -> str | None:
+    """An activated environment has the probe's own imports, so it is preferred if the command can run in it."""
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if prefix := environ.get(variable):
-            has_needs = all(
-                any(Path(prefix).glob(f"lib/python3.1?/site-packages/{name}")) for name in ("torch", "numpy")
-            )
+            has_needs = all(any(Path(prefix).glob(f"lib/python3.1?/site-packages/{name}")) for name in needs)
             return str(Path(prefix, "bin", "python")) if has_needs else None
     return None

@@ -27,6 +27,9 @@ GLIBC_NEEDED = (2, 34)  # by the ttnn wheels
 GIGABYTES_NEEDED = 4  # at the peak, with the downloads unpacked beside the environment
 MANIFEST = "devrun-manifest.json"
 
+FOR_TESTS = ("pytest-timeout==2.4.0", "dill==0.4.1", "multiprocess==0.70.19", "psutil==7.2.2")
+"""tt-metal's conftest.py imports the last two."""
+
 
 class Recipe(NamedTuple):
     target: str

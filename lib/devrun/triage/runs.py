@@ -103,7 +103,7 @@ def failed_cases(path: Path, run: Run) -> list[Finding]:
     except UserError:
         return []  # a wreck with no readable rows still has its logs
     # The row of the case that a hang or a crash ended only repeats the verdict, and a night tells of those itself.
-    told = Status if (path / folder.NIGHT).exists() else (Status.NOT_RUN, run.verdict)
+    told = Status if (path / folder.NIGHT).exists() else (Status.NOT_RUN, *[run.verdict] * (not run.starts))
     failed = [
         row
         for row in rows

@@ -65,8 +65,25 @@ class CaseEnded(NamedTuple):
     row: dict[str, Any]
 
 
+class PytestStarted(NamedTuple):
+    """What it takes to run one of its tests alone."""
+
+    arguments: list[str]
+    paths: list[str]
+    """Those of the arguments that say where the tests are."""
+    root: str
+    """The folder that node ids count from, as seen from the working folder."""
+
+
+class TestsPlanned(NamedTuple):
+    """Some of them. There may be more than one event can hold."""
+
+    node_ids: list[str]
+
+
 class TestStarted(NamedTuple):
     node_id: str
+    params: dict[str, Any]
 
 
 class TestEnded(NamedTuple):
@@ -77,6 +94,7 @@ class TestReported(NamedTuple):
     """Sent once for each test, by the process that pytest reports it in."""
 
     row: dict[str, Any]
+    seconds: float | None
 
 
 class DispatchTimedOut(NamedTuple):
@@ -131,6 +149,8 @@ Event = (
     | WaitStarted
     | WaitEnded
     | CaseEnded
+    | PytestStarted
+    | TestsPlanned
     | TestStarted
     | TestEnded
     | TestReported

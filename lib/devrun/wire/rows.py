@@ -38,6 +38,8 @@ CORRELATION_KEYS = ("pcc", "pcc_kernel")
 """Of a test's comparisons, and of a probe's kernel with its model."""
 ERROR_PREFIXES = ("max_err_", "mean_err_", "neq_")
 
+NO_ADDRESS = " at 0x..."
+"""In a test's name, where its node id has the address of an object."""
 NOT_MODELLED = "devrun's emulation does not model"
 """In an `error` that says nothing against the probe: real ttnn has to judge it."""
 
@@ -83,6 +85,13 @@ def status_of(row: Row, ignore: Sequence[str] = ()) -> Status:
     said = stated_status(row)
     status = Status.PASS if said is None else STATUS_WORDS.get(said, Status.FAIL)
     return Status.FAIL if not status.is_failure and (failed_checks(row) or failing_keys(row, ignore)) else status
+
+
+def has_a_meaning(key: str) -> bool:
+    """Whether a parameter of this name would be taken for a metric, a flag or a part of every row."""
+    lower = key.lower()
+    is_metric = lower.startswith(("ms_", *ERROR_PREFIXES)) or lower.endswith(FLAG_SUFFIX) or lower in CORRELATION_KEYS
+    return is_metric or key in BOOKKEEPING_KEYS
 
 
 def stated_status(row: Row) -> str | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from devrun.targets.install import Recipe
+from devrun.targets.install import FOR_TESTS, Recipe
 
 RECIPE = Recipe(
     target="dry",
@@ -15,7 +15,7 @@ RECIPE = Recipe(
         "loguru==0.8.0",
         "ml-dtypes==0.5.4",
         "pyyaml==6.0.5",
-        "pytest-timeout==2.4.0",
+        *FOR_TESTS,
     ),
     builder="devrun.targets.dry.build",
     revision=3,

@@ -1,6 +1,6 @@
 """What the simulator's environment holds."""
 
-from devrun.targets.install import Recipe
+from devrun.targets.install import FOR_TESTS, Recipe
 
 # ttnn ships without SFPI, the compiler for its kernels. This package has the only SFPI in a public registry,
 # and that decides the ttnn release.
@@ -33,7 +33,7 @@ RECIPE = Recipe(
         "pynng==0.9.0",
         "pyyaml==6.0.5",
         "sniffio==1.3.1",
-        "pytest-timeout==2.4.0",
+        *FOR_TESTS,
     ),
     builder="devrun.targets.sim.build",
     revision=3,
