@@ -93,8 +93,8 @@ def test_a_case_that_raised_is_one_finding_classified_by_its_error(run):
 
 
 def test_a_crash_quotes_the_last_complaint(run):
-    (finding,) = run("crash", output="error: early\nsim.AlignmentError: odd address\nFatal Python error: Aborted\n")
-    assert finding.evidence == "sim.AlignmentError: odd address"
+    (finding,) = run("crash", output="error: early\nsim: error at an odd address\nFatal Python error: Aborted\n")
+    assert finding.evidence == "sim: error at an odd address"
 
 
 def test_many_failed_cases_are_counted(run):

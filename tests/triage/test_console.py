@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devrun.triage.console import ConsoleScanner, Sign, SignKind, rules
+from devrun.triage import catalogue
+from devrun.triage.anchors import MAX_FAST_WORDS
+from devrun.triage.console import ConsoleScanner, Sign, SignKind
 from devrun.triage.logs import read_text
 from support.watcher_text import BAD_READ, CONTEXT, CORE, NOC_FAULT, START, TIMEOUT, logged, where
 
@@ -329,7 +331,7 @@ def test_floods_and_endless_lines_take_flat_memory_and_hide_no_fault():
 
 
 def test_the_anchors_fit_the_fast_search():
-    assert sum(len(rule.anchors) for rule in rules()) <= 64
+    assert len(catalogue.COMMON_WORDS) <= MAX_FAST_WORDS
 
 
 @pytest.mark.parametrize("width", [100, 120, 160])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from devrun.report.findings import brief, render
 from devrun.results.finding import Finding
 from devrun.results.schema import salvage
-from devrun.triage.console import rules
+from devrun.triage import catalogue
 from devrun.triage.logs import read_text
 from devrun.triage.stall import StallTracker
 from devrun.wire.rows import dumps
@@ -29,7 +29,7 @@ SEED = (
 OFFSETS = st.integers(0, len(SEED))
 PIECES = st.one_of(
     st.builds(lambda start, length: SEED[start : start + length], OFFSETS, st.integers(0, 400)),
-    st.sampled_from([anchor.decode() for rule in rules() for anchor in rule.anchors]),
+    st.sampled_from([anchor.decode() for anchor in catalogue.ALL_WORDS]),
     st.sampled_from(["\n", "\r", "|", ",", " ", "9" * 5000, "\x1b[", "\x00", "٣", "²"]),
     st.text(max_size=4),
 )

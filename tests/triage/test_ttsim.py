@@ -27,6 +27,6 @@ def test_the_line_never_tells_the_supervisor_to_act():
     assert ConsoleScanner().feed(f"[7] ERROR: UndefinedBehavior: {MISALIGNED}\n".encode()) == []
 
 
-@pytest.mark.parametrize("line", ["[13114] 2.3 seconds (5.8 KHz)", "[main] ERROR: SystemError: no disk"])
-def test_other_lines_are_no_finding(line):
-    assert read_text(line + "\n") == []
+def test_other_lines_are_not_the_simulators():
+    assert read_text("[13114] 2.3 seconds (5.8 KHz)\n") == []
+    assert [finding.kind for finding in read_text("[main] ERROR: SystemError: no disk\n")] == ["other"]

@@ -63,7 +63,10 @@ def ranked(cause: Cause, seen: list[Finding], triage_output: str, secrets: Secre
         found.append(Finding(Kind.HANG, explanation, "Run it again with --watcher to name the kernel.", reset=True))
     return [
         replace(
-            item, explanation=secrets.hide(item.explanation), evidence=item.evidence and secrets.hide(item.evidence)
+            item,
+            explanation=secrets.hide(item.explanation),
+            evidence=item.evidence and secrets.hide(item.evidence),
+            case=item.case and secrets.hide(item.case),
         )
         for item in rank(found)
     ]

@@ -32,6 +32,8 @@ _ASSERT_ADVICE = {
 _ASSERT_DEFAULT = (
     "Read the ASSERT on that line. If the kernel has none there, the line is in a header that it includes."
 )
+_PENDING = "At NKFW that is the firmware's check, not the kernel's: the kernel returned with NoC transfers pending."
+_ADD_A_BARRIER = "End the kernel with a barrier for each kind of transfer that it makes: read, write or atomic."
 
 
 def _advice(table: dict[str, str], message: str, default: str) -> str:
@@ -71,27 +73,17 @@ def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str, context: 
 
 def _noc(message: Message) -> Finding:
     what = text.quote(message.match["what"])
-    # Mail and issue trackers wrap this long line.
-    rejoined = re.match(_WHOLE_TRANSFER, " ".join(map(str.strip, [what, *message.after[:3]])))
-    what = rejoined[0] if rejoined and not re.search(_NEXT_FAULT, rejoined[0]) else what
     reason = what.partition("]")[2]  # before the first address, "multicast" is the operation and not the fault
     return _on_core(Kind.NOC, message.match, what, _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT), message.after)
-
-
-def _noc_banner(message: Message) -> Finding:
-    """In 2023 the processor and its transfer came last, in the exception."""
-    for index, line in enumerate(message.after):
-        if match := re.search(OLD_TRANSFER, line):
-            what = f"made an invalid NoC transfer, {match['transfer']}"
-            return _on_core(Kind.NOC, match, what, _NOC_DEFAULT, message.after[:index])
-    return _stopped(Kind.NOC, "a kernel made an invalid NoC transfer", _CUT)
 
 
 def _assert(message: Message) -> Finding:
     words = text.without_source(message.match["what"])
     what = text.quote(re.split(r" Note that | (?:Current|Running) kernel:", words)[0])
     finding = _on_core(Kind.ASSERT, message.match, what, _advice(_ASSERT_ADVICE, what, _ASSERT_DEFAULT), message.after)
-    kernel = re.search(r"(?:Current|Running) kernel: (.{1,1000}?)\.(?: |\\n|$)", words)
+    if finding.waypoint == "NKFW" and finding.next_step == _ASSERT_DEFAULT:
+        finding = replace(finding, explanation=f"{finding.explanation} {_PENDING}", next_step=_ADD_A_BARRIER)
+    kernel = re.search(r"(?:Current|Running) kernel: (.{1,1000}?)(?:\.(?: |\\n|$)|$)", words)
     return replace(finding, kernel=_kernel(kernel[1])) if kernel else finding
 
 
@@ -118,9 +110,14 @@ def _stopped(kind: Kind, cause: str, advice: str) -> Finding:
     return Finding(kind, f"The watcher stopped the device because {cause}.", advice, reset=True)
 
 
+def _old_transfer(message: Message) -> Finding:
+    what = f"made an invalid NoC transfer, {message.match['transfer']}"
+    return _on_core(
+        Kind.NOC, message.match, what, _NOC_DEFAULT, [line for line in message.before if "Watcher " not in line]
+    )
+
+
 _CUT = "The lines that name the core are missing: look for them in the console output, not in watcher.log."
-OLD_TRANSFER = rf"noc\d:(?P<risc>{text.RISC})(?P<transfer>\{{[^}}]{{0,100}}\}})"
-_WHOLE_TRANSFER = r"using noc\d tried to [^|]{1,250}?\[addr=\w{1,20}\] \([^()|]{1,120}\)"
 _CONTEXT_LINES = 24
 _NEXT_FAULT = r"Watcher (?:detected NOC|stopped)| using noc\d |tripped an assert|Current kernel: "
 _COORDINATE = r"(?P<core>\(x= ?\d{1,3},y= ?\d{1,3}\)|\d{1,3}-\d{1,3})"
@@ -147,10 +144,11 @@ RULES = (
     Rule(
         (b"Watcher detected NOC", b"due to bad NOC"),
         r"Watcher (?:detected NOC error and stopped device|stopped the device due to bad NOC).*",
-        _noc_banner,
+        lambda _: _stopped(Kind.NOC, "a kernel made an invalid NoC transfer", _CUT),
         SignKind.DEVICE_STOPPED,
-        _CONTEXT_LINES,
     ),
+    # In 2023 the processor and its transfer came last, in the exception.
+    Rule((b"risc{",), rf"noc\d:(?P<risc>{text.RISC})(?P<transfer>\{{[^}}]{{0,100}}\}})", _old_transfer),
     Rule(
         (b"tripped assert",),
         r"Watcher (?:stopped the device due to tripped assert|detected tripped assert and stopped device)",

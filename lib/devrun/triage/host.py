@@ -1,4 +1,4 @@
-"""What the runtime and the driver say when they fail on the host's side."""
+"""What the runtime says of its waits, its kernel builds and its traces."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from devrun.results.finding import Finding, Kind
 from devrun.triage import text
-from devrun.triage.rules import Message, Rule, SignKind, says
+from devrun.triage.rules import Message, Rule, SignKind, Weight, family, says
 
 _TIMEOUT = Finding(
     Kind.DISPATCH_TIMEOUT,
@@ -17,16 +17,15 @@ _TIMEOUT = Finding(
     reset=True,
 )
 _DEVICE_OPENED = r"devices in cluster completed|AI CLK for device|Watcher (?:log file|attached)|Closing user mode"
-_RESET = "Reset the card (devrun reset). If it fails again straight after a reset, power-cycle the host."
-
-
-def _known(anchors: str, pattern: str, kind: Kind, explanation: str, advice: str, *, reset: bool = False) -> Rule:
-    words = tuple(anchor.encode() for anchor in anchors.split("|"))
-    return Rule(words, f"(?:{pattern}).*", says(Finding(kind, explanation, advice, reset)))
 
 
 def _timeout(message: Message) -> Finding:
     return replace(_TIMEOUT, evidence=message.quoted)
+
+
+def _timeout_logged(message: Message) -> Finding | None:
+    entry = message.entry
+    return _timeout(message) if entry.logger == "Metal" or entry.source.startswith("metal_context.") else None
 
 
 def _lock_wait(message: Message) -> Finding | None:
@@ -70,9 +69,10 @@ RULES = (
     # Any program may print these two words, so they count only from the runtime's logger.
     Rule(
         (b"Timeout detected",),
-        r"(?:(?<=Metal \| )|(?=.{0,400}\(metal_context\.cpp:))Timeout detected.*",
-        _timeout,
+        r"Timeout detected.*",
+        _timeout_logged,
         SignKind.DISPATCH_TIMEOUT,
+        sign_needs=r"Metal \| Timeout detected|Timeout detected.{0,384}\(metal_context\.cpp:",
     ),
     Rule(
         (b"Waiting for lock '",),
@@ -81,100 +81,63 @@ RULES = (
         SignKind.LOCK_WAIT,
         lines_after=40,
     ),
-    _known(
-        "Sysmem mapped at",
-        "Sysmem mapped at unexpected NOC address",
-        Kind.CONTENTION,
-        "Another process, probably a stale one, holds the card's host memory.",
-        "Find it with devrun status, and have its owner end it. A reset does not help.",
-    ),
     Rule(
         (b"failure -- cmd", b"build failed"),
         rf"(?P<risc>{text.RISC}) (?:\w{{1,12}} failure -- cmd|build failed)",
         _build_failure,
         lines_after=80,
     ),
-    _known(
-        "too large for kernel config|overflows region",
-        r"Program size \(\d{1,20}\) too large for kernel config buffer|segment\[\d{1,3}\] .{0,60}overflows region",
+    family(
         Kind.COMPILE,
         "The program's kernels and arguments do not fit the space that L1 keeps for them.",
         "Shrink the kernels or their runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1 and "
         "TT_METAL_WATCHER_DISABLE_ETH=1, as --watcher does, and then TT_METAL_WATCHER_DISABLE_DISPATCH=1.",
+        """
+        Program size ({}) too large for kernel config buffer
+        segment[{} overflows region
+        """,
     ),
-    _known(
-        "sfpi not found",
-        "sfpi not found at [^{]",
+    family(
         Kind.COMPILE,
         "The kernel compiler, sfpi, is not installed.",
         "Install the sfpi release that this ttnn needs in one of the folders named.",
+        "sfpi not found at {}",
     ),
-    _known(
-        "load new binaries during",
-        "Cannot load new binaries during trace capture",
+    family(
+        Kind.COMPILE,
+        "A kernel's source file was not found.",
+        "Check the path. A relative one counts from the working folder, TT_METAL_KERNEL_PATH or the runtime's root.",
+        "Kernel file {} doesn't exist",
+    ),
+    family(
         Kind.TRACE,
         "An operation ran for the first time inside a trace capture.",
         "Run each operation once with the same arguments before begin_trace_capture, with the program cache on.",
+        "Cannot load new binaries during trace capture",
     ),
-    _known(
-        "supported during trace|state during trace",
-        r"(?:[A-Z][\w -]{1,30} (?:is|are) not supported|Cannot reset worker state) during trace",
-        Kind.TRACE,
-        "The host wrote, read or synchronized inside a trace capture, which can only record operations.",
-        "Move from_torch, to_torch and synchronize_device out of the capture. Run each operation once before it: "
-        "a first run writes its kernels to the device.",
+    Rule(
+        (b"supported during trace", b"state during trace"),
+        r"(?:[A-Z][\w -]{1,30} (?:is|are) not supported|Cannot reset worker state) during trace.*",
+        says(
+            Finding(
+                Kind.TRACE,
+                "The host wrote, read or synchronized inside a trace capture, which can only record operations.",
+                "Move from_torch, to_torch and synchronize_device out of the capture. Run each operation once before "
+                "it: a first run writes its kernels to the device.",
+            )
+        ),
     ),
-    _known(
-        "Trace buffer at address",
-        r"Trace buffer at address \w{1,20} overlaps",
+    family(
         Kind.TRACE,
         "A trace kept in ordinary DRAM collides with buffers that were in use while it was captured.",
         "Give open_device a non-zero trace_region_size, or use less DRAM.",
+        "Trace buffer at address {} overlaps",
     ),
-    _known(
-        "should be reset|should reset the| ARC |failed to initialize FW"
-        "|DRAM training|Chip initializ|Memory barrier timed",
-        r"Read 0x\w{1,16} (?:over|from) PCIe?\b.{0,60}(?:should be reset|should reset the board)|NOC\d appears hung"
-        r"|Timed out after waiting \d{1,12} \w{1,8} for (?:device \d{1,4} )?ARC|Device \d{1,4} init: failed to init"
-        r"|DRAM training (?:for channel \d{1,4} )?timed out after \d|Chip initialization failed"
-        r"|Timeout waiting for ARC (?:msg|telemetry)|Memory barrier timed out after \d",
-        Kind.DEVICE_INIT,
-        "The chip does not answer, most often because an earlier run left it hung.",
-        _RESET,
-        reset=True,
-    ),
-    _known(
-        "thernet core |ETH training timed|Fabric Router Sync|for ETH heartbeat",
-        r"Timed out while waiting for active ethernet core [^{]|ETH training timed out after \d(?!.*Continuing)"
-        r"|Timeout waiting for Ethernet core service|Fabric Router Sync: Timeout after \d"
-        r"|Timed out waiting for ETH heartbeat on device ASIC ID: \w",
-        Kind.DEVICE_INIT,
-        "An ethernet core did not come up, most often because an earlier run left it hung.",
-        "Reset all cabled boards together (devrun reset). If it persists, check the cables and the firmware version.",
-        reset=True,
-    ),
-    _known(
-        "waiting for physical cores",
-        r"Timeout \(\d{1,12} ms\) waiting for physical cores to finish",
-        Kind.DEVICE_INIT,
-        "Cores did not finish while the device was being opened or closed. After a hang this is only a consequence.",
-        _RESET,
-        reset=True,
-    ),
-    _known(
-        "No chips detected",
-        "No chips detected in the cluster",
-        Kind.DEVICE_INIT,
-        "The driver found no card.",
-        "Check /dev/tenstorrent, TT_VISIBLE_DEVICES and, in a container, --device. devrun doctor looks at these.",
-    ),
-    _known(
-        "no huge page mount|Mapping a hugepage failed|Failed to pin pages|numanode_mask",
-        r"no huge page mount found|Mapping a hugepage failed|Failed to pin pages for hugepage"
-        r"|Did not find physical_device_id: \d{1,4} in numanode_mask",
-        Kind.DEVICE_INIT,
-        "The host's huge pages, through which it talks to the card, are missing or not usable.",
-        "Set up 1 GB huge pages on the card's NUMA node, and mount /dev/hugepages-1G into any container. "
-        "A reset does not help.",
+    family(
+        Kind.TRACE,
+        "Buffers were allocated while a trace was live, and its replay may corrupt them. Healthy runs log this too.",
+        "If results are wrong, allocate what must last and run every operation once before the capture.",
+        "Allocating device buffers is {}due to the existence of an active trace",
+        weight=Weight.HAZARD,
     ),
 )

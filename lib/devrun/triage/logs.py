@@ -25,8 +25,13 @@ _REPORT_TAIL = 32 << 20
 _BLOCK = 1 << 18
 _SAMPLE = 1 << 16
 
-_PYTEST_START = b"test session starts"
-_PYTEST_PASSED = r"= \d+ passed(?:, \d+ (?:skipped|deselected|xfailed|warnings?))* in [^=\n]*=+\s*\Z"
+_SESSION_STARTS = (b"test session starts", b"Global test environment set-up")
+_SESSION_PASSED = (
+    r"(?m)(?:(?:= |^)\d{1,9} passed(?:, \d{1,9} (?:skipped|deselected|x\w{6}|warnings?)){0,5} in |\[  PASSED  \] ).*"
+    r"(?:\n(?:.{0,80}\| (?:info|INFO) .*|.{0,40}\[  SKIPPED \].*|[ \t]*))*\Z"
+)
+"""The runtime logs the closing of its devices after the runner's last line."""
+_END = 4096
 
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16; convert it with iconv -f utf-16 -t utf-8",
@@ -54,7 +59,8 @@ class _Tail:
 class _Logs:
     """Logs of one event, read together: a timeout in one is proof for the dumps in another."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_a_verdict: bool = False) -> None:
+        self._has_a_verdict = has_a_verdict
         self._found: list[Finding] = []
         self._dumps: list[tuple[str, dict[int, str]]] = []
 
@@ -72,10 +78,10 @@ class _Logs:
 
     def add_stream(self, stream: BinaryIO, name: str, kernel_names: dict[int, str] | None = None) -> None:
         scanner = ConsoleScanner()
-        words = (*past_dumps.ANCHORS, *tt_triage.ANCHORS, _PYTEST_START)
+        words = (*past_dumps.ANCHORS, *tt_triage.ANCHORS, *_SESSION_STARTS)
         anchors = Anchors(words)
         watcher, report = _Tail(WATCHER_TAIL), _Tail(_REPORT_TAIL)
-        pytest_sessions, end = 0, b""
+        sessions, end = 0, b""
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
             if not end:
                 _refuse_other_formats(block, name)
@@ -87,11 +93,11 @@ class _Logs:
                 watcher.add(block)
             if not set(tt_triage.ANCHORS).isdisjoint(seen):
                 report.add(block)
-            pytest_sessions += seen.count(_PYTEST_START)
-            end = (end + block[-300:])[-300:]
+            sessions += sum(map(seen.count, _SESSION_STARTS))
+            end = (end + block[-_END:])[-_END:]
         scanner.finish()
-        found = scanner.findings()
-        if pytest_sessions <= 1 and re.search(_PYTEST_PASSED, text.plain(end)):
+        found = scanner.findings(stands_alone=not self._has_a_verdict)
+        if sessions <= 1 and re.search(_SESSION_PASSED, text.plain(end)):
             found = [finding for finding in found if finding.kind in FAULTS or finding.reset]  # the rest were expected
         self._found += [*found, *tt_triage.read(report.text())]
         self._dumps.append((watcher.text(), kernel_names or {}))
@@ -102,8 +108,9 @@ class _Logs:
         return rank([*hangs, *self._found])
 
 
-def read_logs(paths: Iterable[Path], *, hang_is_proven: bool = False) -> list[Finding]:
-    logs = _Logs()
+def read_logs(paths: Iterable[Path], *, hang_is_proven: bool = False, has_a_verdict: bool = False) -> list[Finding]:
+    """With `has_a_verdict`, they are those of a run, whose record says better than they do that it failed."""
+    logs = _Logs(has_a_verdict=has_a_verdict)
     for path in paths:
         logs.add_file(path)
     return logs.findings(hang_is_proven=hang_is_proven)

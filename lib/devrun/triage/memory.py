@@ -14,6 +14,10 @@ _BY_MEMORY = {
     "DRAM": (Kind.DRAM_OVERFLOW, "Deallocate tensors sooner, or use a smaller batch or a narrower data format."),
     "TRACE": (Kind.TRACE, "Raise trace_region_size in open_device, or release traces that are no longer needed."),
 }
+_TOO_LARGE = {
+    "L1": "Keep the tensor in DRAM, or shard it over more cores.",
+    "DRAM": "Split the tensor, over steps or over devices, or shrink it. Check its shape and its padding too.",
+}
 
 
 def _size(count: int) -> str:
@@ -36,6 +40,9 @@ def _out_of_memory(message: Message) -> Finding:
     block = _number("largest free block:", match)
     if need is None:
         shortfall = ""
+    elif bank is not None and need > bank and match["memory"] in _TOO_LARGE:
+        shortfall = f" Each bank needs {need} B and holds only {bank} B even when empty: over by {_size(need - bank)}."
+        advice = f"Freeing other tensors cannot help. {_TOO_LARGE[match['memory']]}"
     elif free is not None and block is not None and block < need <= free:
         shortfall = (
             f" Each bank needs {need} B and has {free} B free, but in pieces: the largest is too small by "
@@ -81,7 +88,7 @@ def _trace_region(message: Message) -> Finding:
     )
 
 
-_STATIC = r"Statically allocated (?P<buffers>(?:circular|dataflow) buffers) "
+_STATIC = r"(?:Statically allocated )?(?P<buffers>(?:circular|dataflow) buffers) "
 
 
 def _out_of(memory: str) -> Rule:
@@ -91,7 +98,9 @@ def _out_of(memory: str) -> Rule:
 
 RULES = (
     *map(_out_of, _BY_MEMORY),
-    Rule((b"clash with L1 buf",), _STATIC + r"in program \d{1,20} clash with L1 buffers.*", _clash),
-    Rule((b"buffers on core range",), _STATIC + r"on core range [^{].*", _beyond),
+    Rule((b"clash with L1 buf",), _STATIC + r"(?:in program \S{1,20} )?clash with L1 buffers.*", _clash),
+    Rule(
+        (b"buffers on core range", b"beyond max L1"), _STATIC + r"(?:on core range [^{]|.{0,20}grow to \d).*", _beyond
+    ),
     Rule((b"Creating trace buffers",), r"Creating trace buffers of size (?P<size>\d{1,20}) ?B.*", _trace_region),
 )

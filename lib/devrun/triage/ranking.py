@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from devrun.results.finding import FAULTS, Finding, Kind
+from devrun.triage import text
 
 
 def reset_advised(findings: Iterable[Finding]) -> bool:
@@ -52,6 +53,9 @@ _LOCATION = ("device", "core", "core_type", "risc", "waypoint", "kernel")
 
 
 def _same_event(a: Finding, b: Finding) -> bool:
+    if (words := _own_words(a)) and (others := _own_words(b)):
+        # The logger and the exception tell one error, and only the exception knows all of it and who raised it.
+        return words.startswith(others) or others.startswith(words)
     if a.kind is not b.kind:
         return False
     if a.kind is Kind.HANG and a.cores and b.cores:
@@ -64,13 +68,23 @@ def _same_event(a: Finding, b: Finding) -> bool:
     return a.explanation == b.explanation and _agree(a.op, b.op)
 
 
+def _own_words(finding: Finding) -> str:
+    return finding.explanation.partition(text.OWN_WORDS)[2]
+
+
 def _agree(a: object, b: object) -> bool:
     return a is None or b is None or a == b
 
 
+def _gaps(finding: Finding) -> tuple[int, bool]:
+    return [getattr(finding, name) for name in _LOCATION].count(None), bool(
+        _own_words(finding)
+    ) and not finding.evidence
+
+
 def _merge(first: Finding, second: Finding) -> Finding:
     """The fuller account, with its gaps filled from the other."""
-    best, other = sorted((first, second), key=lambda finding: [getattr(finding, n) for n in _LOCATION].count(None))
+    best, other = sorted((first, second), key=_gaps)
     gaps = ["device", "core", "core_type", "grid", "evidence", "op", "arguments", "python_line", "case", "repro"]
     if _agree(best.risc, other.risc):
         gaps += ["risc", "waypoint", "kernel"]

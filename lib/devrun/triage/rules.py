@@ -6,10 +6,13 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from devrun.results.finding import Finding
+from devrun.results.finding import Finding, Kind
 from devrun.triage import text
+
+if TYPE_CHECKING:
+    from devrun.triage.wrappers import Entry
 
 
 class SignKind(Enum):
@@ -34,10 +37,23 @@ class Sign(NamedTuple):
     """The log's path, or else the message."""
 
 
+class Weight(Enum):
+    CAUSE = "cause"
+    """A finding, unless it was logged as a mere warning and the program went on."""
+    SURVIVABLE = "survivable"
+    """Healthy runs log it too, even as an error. It counts if it was raised, or if the program did not go on."""
+    HAZARD = "hazard"
+    """A warning that may explain wrong values. By itself it counts only as a log's last word."""
+    SYMPTOM = "symptom"
+    """It says that something failed and not why, so it counts only in a log with nothing better."""
+
+
 class Message(NamedTuple):
     match: re.Match[str]
+    entry: Entry
+    before: list[str]
     after: list[str]
-    """The lines that came next, as many as the rule asks for."""
+    """The messages that came next, as many as the rule asks for."""
 
     @property
     def quoted(self) -> str:
@@ -46,13 +62,14 @@ class Message(NamedTuple):
 
 class Rule(NamedTuple):
     anchors: tuple[bytes, ...]
-    """A line is looked at only if it holds one of these. They must be rare in healthy output."""
+    """A message is looked at only if it holds one of these. They must be rare in healthy output."""
     pattern: str
     read: Callable[[Message], Finding | None]
     sign: SignKind | None = None
     lines_after: int = 0
     sign_needs: str = ""
     """A pattern that the line must hold too for the sign, where `pattern` alone could be part of any sentence."""
+    weight: Weight = Weight.CAUSE
 
     def match(self, line: str) -> re.Match[str] | None:
         match = re.search(self.pattern, line)
@@ -76,3 +93,21 @@ def says(finding: Finding) -> Callable[[Message], Finding]:
         return replace(finding, device=int(device[1]) if device else None, evidence=message.quoted)
 
     return read
+
+
+def family(
+    kind: Kind, explanation: str, advice: str, formats: str, *, reset: bool = False, weight: Weight = Weight.CAUSE
+) -> Rule:
+    """A rule for messages that mean the same. They are given one a line, with `{}` where a value is filled in."""
+    pieces = [line.strip().split("{}") for line in formats.strip().splitlines()]
+    anchors = tuple(max(each, key=len).encode() for each in pieces)
+    # A value never starts with a brace, so that a format string in source code is no match.
+    pattern = "|".join("[^{].{0,160}?".join(map(_literal, each)) for each in pieces)
+    return Rule(anchors, f"(?:{pattern}).*", says(Finding(kind, explanation, advice, reset)), weight=weight)
+
+
+def _literal(words: str) -> str:
+    return words.translate(_SPECIAL)
+
+
+_SPECIAL = {ord(character): f"\\{character}" for character in r".^$*+?()[]|\\"}

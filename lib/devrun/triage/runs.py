@@ -9,7 +9,7 @@ from devrun.errors import UserError
 from devrun.results import folder
 from devrun.results.finding import FAULTS, Finding, Kind
 from devrun.results.record import Run, Verdict
-from devrun.triage import text
+from devrun.triage import text, unknown
 from devrun.triage.logs import read_end, read_logs, read_text
 from devrun.wire.rows import Row, Status, failed_checks, reason_of, status_of
 
@@ -55,7 +55,7 @@ def of_run(path: Path, run: Run) -> list[Finding]:
     # Without the watcher, whatever a pass printed about a fault was a quotation.
     output = [path / folder.OUTPUT] if run.watcher or verdict is not Verdict.PASS else []
     logs = [*output, *watcher_logs, evidence / "tt-triage.txt"]
-    read = read_logs(filter(Path.is_file, logs), hang_is_proven=verdict is Verdict.HANG)
+    read = read_logs(filter(Path.is_file, logs), hang_is_proven=verdict is Verdict.HANG, has_a_verdict=True)
     cases = failed_cases(path, run)
     if verdict is Verdict.PASS:
         # Errors that a passing command caught are its own business, and whatever ran in its last dump has finished.
@@ -71,7 +71,8 @@ def of_run(path: Path, run: Run) -> list[Finding]:
 
 def _repeats(finding: Finding, said: str) -> bool:
     words = finding.explanation.partition(": ")[2]
-    return finding.kind is Kind.OTHER and not finding.reset and bool(words) and words in said
+    is_told = (words and words in said) or (finding.case and f"{finding.case} ended in" in said)
+    return finding.kind is Kind.OTHER and not finding.reset and bool(is_told)
 
 
 def _unexplained(run: Run, found: list[Finding], output: Path) -> list[Finding]:
@@ -119,7 +120,8 @@ def of_failed_row(row: Row) -> Finding:
     case = f"Case {row['case']}" if row.get("case") else "A case"
     if not (failed := failed_checks(row)):
         error = str(row.get("error") or "")
-        known = next((finding for finding in read_text(error) if finding.kind is not Kind.OTHER), None)
+        read = read_text(error)
+        known = next((finding for finding in read if finding.kind is not Kind.OTHER), None)
         said = (
             f"ended in an error: {text.quote(error)}"
             if error
@@ -127,6 +129,7 @@ def of_failed_row(row: Row) -> Finding:
         )
         # Only the harness writes `checks`, and only it has that flag.
         advice = f"Run that case alone{' with --case' * ('checks' in row)}, and read its output."
+        advice = next((finding.next_step for finding in read if unknown.has_advice(finding)), advice)
         return known or Finding(Kind.OTHER, f"{case} {said}", advice)
     name, why = next(iter(failed.items()))
     others = f" It also failed {', '.join(list(failed)[1:])}." if len(failed) > 1 else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from devrun.results.finding import Finding, Kind, Place
@@ -11,7 +12,10 @@ from devrun.triage import suspects, text
 from devrun.triage.suspects import Processor, Stuck
 from devrun.triage.waypoints import Activity, meaning
 
-ANCHORS = (b"Kernel Callstack", b",GO,", b" GO  ", b"#0 0x", b"check_noc_status.py:", b"check_core_magic.py:")
+ANCHORS = (
+    *(b"Kernel Callstack", b",GO,", b" GO  ", b"#0 0x", b"kernel_main () at", b"check_noc_status.py:"),
+    *(b"check_core_magic.py:", b": Skipping: ", b"Failed to read dispatcher"),
+)
 """Any part of a report worth reading holds one of these."""
 
 _BAR = "[\u2502\u2503|]"
@@ -72,7 +76,44 @@ def read(report: str) -> list[Finding]:
         for (place, core_type), processors in cores.items()
     ]
     proof = "tt-triage takes one look, which is not proof of a hang."
-    return [*_grouped(asserts), *failures, *suspects.describe(stuck, proof)]
+    found = [*_grouped(asserts), *failures, *suspects.describe(stuck, proof)]
+    return found if rows else [*found, *(_lone_stack(report) or _could_not_read(report))]
+
+
+def _lone_stack(report: str) -> list[Finding]:
+    """One processor's call stack, copied out of its table."""
+    frames = list(islice(re.finditer(_FRAME, report[: _MAX_ROW * 10]), 40))
+    end = next((index for index, frame in enumerate(frames) if frame["function"] == "kernel_main"), None)
+    if end is None or text.is_service_kernel(kernel := frames[end]["file"].removeprefix("./")):
+        return []
+    known = meaning(_implied_waypoint(frames[: end + 1]) or "K", None)
+    doing = known.doing if _implied_waypoint(frames[: end + 1]) else f"is in {frames[0]['function'][:80]}"
+    explanation = (
+        f"By its call stack, a kernel {doing}, at line {frames[end]['line']}. One look is not proof of a hang."
+    )
+    return [Finding(Kind.HANG, explanation, known.advice, reset=True, kernel=kernel)]
+
+
+def _could_not_read(report: str) -> list[Finding]:
+    """Its checks say `pass` for a device that they had to skip."""
+    failure = re.search(
+        r"Device (\d{1,4}): (?:Skipping|.{0,80}Failed to read dispatcher[^:\n]{0,80}): (.{1,300})", report
+    )
+    if not failure:
+        return []
+    words = failure[2].partition("\\n")[0]
+    is_mismatch = re.search("incompatible function arguments|has no attribute", words)
+    return [
+        Finding(
+            Kind.OTHER,
+            "tt-triage could not read a device, so its report proves nothing about it, even where it says pass.",
+            "Install the versions of tt-exalens and tt-umd that the runtime pins, and run it again before any reset."
+            if is_mismatch
+            else "Go by the error that it gives.",
+            device=int(failure[1]),
+            evidence=words,
+        )
+    ]
 
 
 def _waypoint_order(processor: Processor) -> str:

@@ -33,7 +33,7 @@ def _stop(message: Message) -> Finding:
 
 RULES = (
     Rule(
-        tuple(f"] ERROR: {category}: ".encode() for category in _MEANINGS),
+        (b"] ERROR: ",),
         rf"\[\d{{1,20}}\] ERROR: (?P<category>{'|'.join(_MEANINGS)}): (?P<words>.+)",
         _stop,
     ),

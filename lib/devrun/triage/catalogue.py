@@ -1,0 +1,58 @@
+"""Every rule for console output, and the words that lead to them."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from devrun.triage import crashes, device_errors, faults, host, memory, runners, setup_errors, ttsim
+from devrun.triage.anchors import Anchors
+from devrun.triage.rules import Rule
+
+RULES = (
+    *faults.RULES,
+    *memory.RULES,
+    *host.RULES,
+    *ttsim.RULES,
+    *setup_errors.RULES,
+    *device_errors.RULES,
+    *crashes.RULES,
+    *runners.RULES,
+)
+"""The first that matches a message wins."""
+
+MARKS = (
+    *(b"TT_THROW", b"TT_ASSERT", b"FATAL", b"what():", b"libc++abi: ", b"Traceback (most", b"panicked at"),
+    *(b"Error", b"Exception", b"ERROR", b"FAILED", b"ERR|", b"critical", b"error    |", b"[error]", b": error"),
+    *(b"Fatal Python error", b"Segmentation fault", b"received signal", b"+ Timeout +", b"node down", b": Failure"),
+    *(b"failure -- cmd", b"build failed", b"Out of Memory", b"Statically allocated", b"should be reset"),
+    *(b"existence of an active", b"[tenstorrent]", b"Kernel panic"),
+)
+"""What comes with any failure. With the anchors of signs, these are few enough for the fast search."""
+
+LONG = frozenset({b"Traceback (most", b"Fatal Python error", b"+ Timeout +", b"failure -- cmd", b"build failed"})
+"""After these, the telling line may be far away."""
+
+SIGN_WORDS = frozenset(anchor for rule in RULES if rule.sign for anchor in rule.anchors)
+COMMON_WORDS = (*sorted(SIGN_WORDS), *MARKS)
+ALL_WORDS = (*COMMON_WORDS, *(anchor for rule in RULES for anchor in rule.anchors))
+
+
+@cache
+def all_anchors() -> Anchors:
+    return Anchors(ALL_WORDS, overlapping=True)
+
+
+@cache
+def _numbers() -> dict[bytes, list[int]]:
+    numbers: dict[bytes, list[int]] = {}
+    for number, rule in enumerate(RULES):
+        for anchor in rule.anchors:
+            numbers.setdefault(anchor, []).append(number)
+    return numbers
+
+
+def rules_for(line: bytes) -> list[Rule]:
+    """Those that have an anchor in the line, in their order."""
+    anchors = all_anchors()
+    found = {number for index, _, _ in anchors.find(line) for number in _numbers().get(anchors.words[index], ())}
+    return [RULES[number] for number in sorted(found)]

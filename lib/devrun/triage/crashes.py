@@ -1,0 +1,150 @@
+"""A process that died or stands still, and Linux's own oops: where its stack says that it was."""
+
+from __future__ import annotations
+
+import re
+
+from devrun.results.finding import Finding, Kind
+from devrun.triage import stacks
+from devrun.triage.rules import Message, Rule, Weight, family
+
+_STACK_LINES = 400
+_SIGNALS = {
+    "SEGV": "a segmentation fault",
+    "Segmentation": "a segmentation fault",
+    "BUS": "a bus error",
+    "Bus": "a bus error",
+    "FPE": "an arithmetic fault, such as an integer division by zero",
+    "Floating": "an arithmetic fault, such as an integer division by zero",
+    "ILL": "an illegal instruction",
+    "Illegal": "an illegal instruction",
+}
+_NAME = rf"(?P<signal>{'|'.join(_SIGNALS)})"
+_ANNOUNCED = r"Fatal Python error: |(?:received|terminated with) signal SIG|\bSignal: |Caught signal \d{1,2} \("
+_BUS = (
+    " A bus error means that mapped memory was not there: a card that was reset or left the bus, or too few huge pages "
+    "or too little room in /dev/shm. Look at dmesg."
+)
+_DEVICE_WAITS = (
+    r"CommandQueue\w{0,10}::finish|tt_metal::(?:\w{1,20}::)?(?:Finish|Synchronize)|fetch_queue_reserve_back"
+    r"|completion_queue_wait_front|wait_until_cores_done|read_completion_queue|wait_for_outstanding_reads"
+    r"|wait_for_non_mmio_flush|synchronize_device"
+)
+_OOPS = r"\bBUG: |general protection fault|Kernel panic|task .{1,40} blocked for more than|WARNING: CPU"
+_FIND_THE_KERNEL = "If it stays there, the device has hung. Run it again under devrun --watcher to name the kernel."
+
+
+def _crash(message: Message) -> Finding:
+    signal = _SIGNALS[message.match["signal"]]
+    place = stacks.where(message.after)
+    advice = (
+        "Run that call alone. gdb --args gives the C++ stack, if the log has none."
+        if place
+        else "The log has no stack. Run it under devrun, which keeps Python's, or under gdb --args."
+    )
+    explanation = f"The process crashed with {signal}{', ' * bool(place)}{place}."
+    return Finding(Kind.OTHER, explanation, advice + _BUS * ("bus" in signal), evidence=message.quoted)
+
+
+def _abort(message: Message) -> Finding:
+    place = stacks.where(message.after)
+    explanation = f"The process aborted{', ' * bool(place)}{place}. Its reason is not in this text."
+    return Finding(Kind.OTHER, explanation, "Look for the message just before the abort, on stdout and on stderr.")
+
+
+def _bare_stack(message: Message) -> Finding | None:
+    """Someone attached a debugger, to a process that had crashed or that stood still."""
+    lines = [message.match.string, *message.after]
+    calls, place = stacks.native_calls(lines), stacks.where(lines)
+    if not place or not re.search(r"tt::|ttnn", " ".join(lines)):
+        return None
+    if any("RobustMutex" in call for call in calls[:3]):
+        advice = "devrun status lists who holds the card. A reset does not free the lock."
+        return Finding(Kind.CONTENTION, f"The stack shows a wait for the driver's lock, {place}.", advice)
+    if re.search(_DEVICE_WAITS, " ".join(calls[:8]) or place):
+        explanation = f"The stack shows the host {place}, where it waits for the device."
+        return Finding(Kind.OTHER, explanation, _FIND_THE_KERNEL)
+    return Finding(Kind.OTHER, f"The log has a stack, which ends {place}.", "Start from the innermost of those calls.")
+
+
+def _oops(message: Message) -> Finding | None:
+    if message.match[0].startswith("RIP") and re.search(_OOPS, " ".join(message.before)):
+        return None
+    lines = [message.match.string, *message.after]
+    calls = [found[1] for line in lines if (found := re.search(r"([\w.]{1,100})\+0x\S{1,20} \[tenstorrent\]", line))]
+    if not calls and not any("tenstorrent" in line.lower() for line in [*message.before, *lines]):
+        return None
+    place = (
+        f"in tt-kmd's {', called from '.join(list(dict.fromkeys(calls))[:3])}" if calls else "near a message of tt-kmd"
+    )
+    is_blocked = "blocked for more" in message.match[0]
+    return Finding(
+        Kind.DEVICE_INIT,
+        f"Linux reports {'a blocked task' if is_blocked else 'a fault in the kernel'}, {place}.",
+        "Keep the whole of dmesg for a report to tt-kmd, reboot the host, and try the newest driver. "
+        "A reset of the card does not mend the kernel's state.",
+        evidence=message.quoted,
+    )
+
+
+_SIGNAL_WORDS = (
+    b"Segmentation fault",
+    b"Bus error",
+    b"Floating point exc",
+    b"Floating-point exc",
+    b"Illegal instruction",
+)
+RULES = (
+    Rule(
+        (b"Fatal Python error", b"received signal", b"Signal: ", b"terminated with signal", b"Caught signal"),
+        rf"(?:{_ANNOUNCED}){_NAME}.*",
+        _crash,
+        lines_after=_STACK_LINES,
+    ),
+    Rule(
+        (
+            b"BUG: ",
+            b"general protection fault",
+            b"Kernel panic",
+            b"blocked for more than",
+            b"WARNING: CPU",
+            b"RIP: 0010",
+        ),
+        rf"(?:{_OOPS}|RIP: 0010).*",
+        _oops,
+        lines_after=80,
+    ),
+    family(
+        Kind.OTHER,
+        "The host ran out of memory, or was asked for an impossible amount. The card's memory is not meant.",
+        "Watch the process's size and the container's limit. If it is small, look for a wrong size or shape.",
+        """
+        std::bad_alloc
+        DefaultCPUAllocator: can't allocate memory
+        DefaultCPUAllocator: not enough memory
+        Out of memory: Killed process {}
+        out of memory: Killed process {}
+        """,
+    ),
+    Rule(
+        _SIGNAL_WORDS,
+        rf"(?:^|(?<=\d )|(?<=: )|(?<=\()|(?<=  )){_NAME}(?: fault| error|.point exception| instruction)\b.*",
+        _crash,
+        lines_after=_STACK_LINES,
+        weight=Weight.SYMPTOM,
+    ),
+    Rule(
+        (b"error: Aborted", b"Aborted (core", b"signal SIGABRT", b"Signal: Aborted"),
+        r"Fatal Python error: Aborted|Aborted \(core dumped\)|signal SIGABRT|Signal: Aborted",
+        _abort,
+        lines_after=_STACK_LINES,
+        weight=Weight.SYMPTOM,
+    ),
+    Rule(
+        (b"#0  ", b'"MainThread"'),
+        r'^#0  |^Thread \w{1,20} \(.{1,20}\): "MainThread"',
+        _bare_stack,
+        lines_after=_STACK_LINES,
+        weight=Weight.SYMPTOM,
+    ),
+)

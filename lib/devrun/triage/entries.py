@@ -1,0 +1,119 @@
+"""From lines to whole messages: what was split over lines is joined, and each knows its test and its caller."""
+
+from __future__ import annotations
+
+import re
+
+from devrun.triage import stacks
+from devrun.triage.wrappers import Entry, Level, lines_of, unwrap
+
+_MAX_JOINED = 4000
+_MAX_FRAMES = 40
+_TEST_STARTS = (
+    r"\[ RUN {6}\] (?P<test>\S{1,300})",
+    r"_{1,200} (?:ERROR at \w{1,10} of )?(?P<test>[\w.]{0,100}[Tt]est\w{0,200}(?:\[.{0,600}\])?) _{1,200}$",
+)
+_PANIC = r"thread '.{0,60}?' (?:\(\d{1,9}\) )?panicked at (?:'(?P<words>.*)', )?(?P<source>\S{1,300}?):?$"
+_OWN_LINE = (
+    r"terminate called|backtrace:|stack backtrace|note: |info:|Last (?:waypoint|debug)|While running|Device \d"
+    r"|\w{0,20}risc\w? ?:|Watcher |Traceback|File \"|Aborted|assert\b|collect2|\S{1,300}:\d{1,6}[:\s]|\S{1,100}[@$]"
+)
+"""How lines begin that are never the rest of the one before."""
+_UNFINISHED = (
+    r"(?:[,:=]|\b(?:a|an|the|to|of|on|in|at|by|for|from|with|and|or|but|is|are|than|local|over|after|w/|coords))$"
+)
+_REST = (
+    r"[a-z][a-z/-]{0,30}(?:[ ,.]|$)|\d{1,20}(?: ?B\b| (?!failed|passed)[a-z]|$)|\((?!base|venv|gdb)|\w{1,8}\[addr="
+    r"|(?:B|L1|DRAM|NOC\d?|ARC|ETH)\b"
+)
+_SEQUELS = ("Current kernel:", "kernel: ", "Note that ", "L1 buffer allocated")
+"""Sentences that end a message, and that an editor likes to start a line with."""
+
+
+def read_entries(log: str) -> list[Entry]:
+    reader = _Reader()
+    for line in lines_of(log):
+        reader.add(line)
+    return reader.entries
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self._test = ""
+        self._caller = ""
+        self._open: Entry | None = None
+        """The last entry, while more of it may follow."""
+        self._info_prefix: str | None = None
+        """Within an exception's `info:` lines: whatever unknown prefix stood before that word."""
+        self._width = 0
+
+    def add(self, line: str) -> None:
+        entry = unwrap(line)
+        if entry is None or not (entry.text or entry.macro or entry.exception or entry.test):
+            is_within = self._open and (not self._open.text or (entry and entry.is_from_pytest))
+            self._open = self._open if is_within else None
+            return
+        if entry.test or not (self._open and self._extend(self._open, entry)):
+            self._begin(entry)
+        self._width = len(line.strip())
+
+    def _begin(self, entry: Entry) -> None:
+        for pattern in _TEST_STARTS:
+            if started := re.match(pattern, entry.text):
+                self._test, self._caller = started["test"], ""
+        if entry.test and not entry.is_summary:
+            self._test, self._caller = entry.test, ""
+        if panic := re.search(_PANIC, entry.text):
+            entry = Entry(panic["words"] or "", Level.RAISED, exception="panic", source=panic["source"])
+        if (frame := stacks.python_frame(entry.text)) and frame.is_the_users:
+            self._caller = str(frame)
+        if entry.level is Level.RAISED or entry.macro:
+            entry.caller, self._caller = self._caller, ""
+        if entry.text.startswith(("====", "[  FAILED  ]")):
+            self._test = ""
+        entry.test = entry.test or self._test
+        if entry.text.startswith(("PASSED", "FAILED", "ERROR", "XFAIL", "[       OK ]")):
+            self._test = ""
+        self.entries.append(entry)
+        self._open, self._info_prefix = entry, None
+
+    def _extend(self, last: Entry, entry: Entry) -> bool:
+        """Whether the line was part of the last entry."""
+        if last.is_from_pytest and entry.is_from_pytest and entry.text.startswith("assert "):
+            return True  # pytest's account of the assertion whose message came first
+        words = entry.text[len(self._info_prefix or "") :].strip()
+        if last.macro and not last.text and entry.text.endswith("info:"):
+            self._info_prefix = entry.text.removesuffix("info:")
+        elif entry.macro and not entry.text and self._info_prefix is not None and not last.text:
+            last.macro, last.source, last.condition = entry.macro, entry.source, entry.condition
+        elif words.startswith(("backtrace:", "--- ")) or (last.source and re.match(r"\d{1,2}\. \S", words)):
+            last.frames += [words[:300]] * (len(last.frames) < _MAX_FRAMES)
+        elif driver := re.match(r"(Location|Condition): (\S.*)", words):
+            setattr(last, "source" if driver[1] == "Location" else "condition", driver[2])
+            last.level = max(last.level, Level.ERROR)
+        elif last.frames or len(last.text) > _MAX_JOINED:
+            return False
+        elif not last.text and (last.macro or last.exception == "panic"):
+            # After a header with no `info:`, a line of the runner's own is not the message.
+            if self._info_prefix is None and (entry.level or re.match(r"[=_\[-]|FAILED|ERROR|Aborted|\d|\S*$", words)):
+                return False
+            last.text = words
+        elif not entry.level and not last.is_summary and self._continues(last, entry, words):
+            last.text = f"{last.text} {words}".lstrip()
+        else:
+            return False
+        return True
+
+    def _continues(self, last: Entry, entry: Entry, words: str) -> bool:
+        if words.startswith(_SEQUELS) or last.text.endswith("Current kernel:"):
+            return True
+        if re.match(_OWN_LINE, words) or last.is_from_pytest != entry.is_from_pytest or stacks.is_frame(last.text):
+            return False
+        if last.is_from_pytest or (last.level >= Level.ERROR and last.text.endswith(":")):
+            return True
+        # Only a line that was full can have been wrapped, and the logger's note of the source ends a message.
+        if self._width < 50 or stacks.is_frame(words) or (last.logger and last.source):
+            return False
+        tail = last.text[-200:]
+        return bool(tail.rfind("(") > tail.rfind(")") or re.search(_UNFINISHED, tail) or re.match(_REST, words))

@@ -1,0 +1,184 @@
+"""Each family of errors gets its own meaning, and advice that follows the details."""
+
+import pytest
+
+from devrun.triage import catalogue
+from devrun.triage.console import ConsoleScanner
+from devrun.triage.logs import read_text
+from support.watcher_text import CORE, logged
+
+
+def only(text):
+    (finding,) = read_text(text)
+    return finding
+
+
+def told(finding):
+    return f"{finding.explanation} {finding.next_step} {finding.evidence} {finding.case}"
+
+
+SYNC = "Fabric Router Sync: Timeout after 9000 ms on Device 2: expected status 0xa2b2c2d2. Master chan=1 got "
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "reset", "words"),
+    [
+        ("Timeout waiting for device at BDF 0000:21:00.0 to reappear.", "device_init", False, "bring the card back"),
+        (" Config space reset not completed for device 3!", "device_init", False, "power-cycle"),
+        ("Warm reset is disabled on ARM platforms due to instability.", "device_init", False, "Reboot"),
+        ("Read 0xffffffff from ARC scratch[6]: you should reset the board.", "device_init", True, "PCIe"),
+        ("NOC0 is hung on PCIe device ID 2.", "device_init", True, "NoC"),
+        ("ARC startup error at core 8-0 over NOC0: scratch_status=0x0", "device_init", True, "ARC"),
+        ("[  7.000001] tenstorrent 0000:21:00.0: Timeout waiting for ARC response", "device_init", True, "ARC"),
+        ("DRAM training failed for channel 2 after 3 retrain attempts.", "device_init", True, "DRAM"),
+        ("Expected 4 eth links from physical chip 1 to physical chip 5", "device_init", False, "descriptor"),
+        ("Read unexpected run_mailbox value from core 25-16", "device_init", True, "harmless"),
+        (SYNC + "0xa0b0c0d0.", "device_init", True, "cables"),
+        (SYNC + "0xa1b1c1d1.", "device_init", False, "links are up"),
+        (SYNC + "0xa1b1c1d1. furthest-behind stage: STARTED (1 core(s))", "device_init", True, "other end"),
+        ("tt_tlb_alloc failed with error code -12 for TLB size 16777216.", "contention", False, "pids"),
+        ("shm_open() failed for mutex ARC_MSG_0 errno: 13", "device_init", False, "/dev/shm"),
+        ("Running UMD requires KMD version 2.0.0 or newer.", "device_init", False, "newer tt-kmd"),
+        (
+            "Firmware bundle version mismatch for device 7: expected 19.1.0, got 18.0.0.",
+            "device_init",
+            False,
+            "tt-flash",
+        ),
+        ("No Tenstorrent driver detected! Please install driver", "device_init", False, "modprobe"),
+        ("Failed to open device /dev/tenstorrent/4: Permission denied", "device_init", False, "permissions"),
+        ("BAR0 mapping failed for device 0.", "device_init", False, "lspci"),
+        ("read_buffer: Hugepages are not allocated ch: 0.", "device_init", False, "huge pages"),
+        ("Failed to pin pages for DMA buffer at virtual address 0x7f00", "device_init", False, "IOMMU"),
+        ("Device index 4 out of range. There are 2 devices available.", "device_init", False, "tt-smi -ls"),
+        ("Custom fabric mesh graph descriptor path must be specified", "device_init", False, "TT_MESH_GRAPH_DESC_PATH"),
+        ("Trying to get un-initialized fabric context", "other", False, "set_fabric_config"),
+        ("Root Directory is not set.", "other", False, "TT_METAL_RUNTIME_ROOT"),
+        ("ImportError: /lib/_ttnn.so: undefined symbol: _ZN2tt1fEv", "other", False, "another version"),
+        ("Kernel file ops/a.cpp doesn't exist in any of the searched paths!", "compile", False, "path"),
+        ("  what():  std::bad_alloc", "other", False, "host ran out"),
+    ],
+)
+def test_a_family_is_known_bare_and_raised(message, kind, reset, words):
+    for text in (message, logged(f"TT_THROW: {message}", "critical")):
+        finding = only(text)
+        assert (finding.kind, finding.reset) == (kind, reset)
+        assert words in f"{finding.explanation} {finding.next_step}"
+
+
+def test_the_format_string_of_a_message_is_not_the_message():
+    assert read_text("NOC{} appears hung: you should reset the board.\nsfpi not found at {} or {}\n") == []
+
+
+def test_no_anchor_is_in_the_runtimes_usual_lines():
+    usual = logged("Opening user mode device driver", "info") + logged(
+        "Mapped hugepage 0x40 to NOC address 0x8", "info"
+    )
+    assert catalogue.all_anchors().find(usual.encode()) == []
+
+
+def test_an_old_assert_at_the_end_of_a_kernel_asks_for_a_barrier():
+    finding = only(f"{CORE} brisc tripped an assert on line 50. Current kernel: a.cpp.\nLast waypoint: NKFW,W,W,W,W")
+    assert "barrier" in finding.next_step
+    assert "firmware's check" in finding.explanation
+
+
+@pytest.mark.parametrize(("bank", "advice"), [(900, "cannot help"), (2000, "sooner")])
+def test_freeing_is_advised_only_where_it_can_help(bank, advice):
+    line = (
+        "Out of Memory: Not enough space to allocate 8000 B DRAM buffer across 8 banks, where each bank needs to store "
+        f"1000 B, but bank size is {bank} B (allocated: 800 B, free: 100 B, largest free block: 90 B)"
+    )
+    assert advice in only(line).next_step
+
+
+@pytest.mark.parametrize(
+    ("words", "meaning"),
+    [
+        ("Max ATOL Delta: 9.0, Max RTOL Delta: 0.5, PCC: 0.02, PCC check failed", "unrelated"),
+        ("PCC comparison failed. Calculated: pcc=0.981. Required: pcc=0.99.", "close"),
+        ("PCC comparison failed. Calculated: pcc=nan. Required: pcc=0.99.", "constant"),
+        ("Expected PCC 0.99, got PCC 0.6", "partly"),
+        ("0.6125", "partly"),
+    ],
+)
+def test_a_failed_pcc_check_is_read_by_its_value(words, meaning):
+    finding = only(f"FAILED tests/test_a.py::test_b[2] - AssertionError: {words}\nassert False")
+    assert meaning in finding.next_step
+    assert (finding.case, finding.reset) == ("tests/test_a.py::test_b[2]", False)
+
+
+UNSAFE = logged("Allocating device buffers is potentially unsafe due to the existence of an active trace.")
+
+
+def test_the_warning_about_a_live_trace_counts_beside_wrong_values_or_as_a_last_word():
+    assert only(UNSAFE).kind == "trace"
+    assert "trace was live" in only(f"{UNSAFE}E   AssertionError: 0.2").next_step
+    assert "trace was live" not in told(only(f"{UNSAFE}KeyError: 'a'"))
+
+
+def test_a_run_with_a_verdict_has_no_use_for_a_symptom():
+    scanner = ConsoleScanner()
+    scanner.feed(f"{UNSAFE}FAILED a.py::test_b\nAborted (core dumped)\n".encode())
+    assert scanner.findings() == []
+
+
+OTHER_THREAD = 'Thread 0x01 (most recent call first):\n  File "/py/lib/python3.10/threading.py", line 3 in wait\n\n'
+TTNN = '  File "/py/site-packages/ttnn/decorators.py", line 4 in __call__\n'
+USER = '  File "/app/net.py", line 21 in forward\n'
+GDB = (
+    "#0  0x00007f01 in __memmove_avx () from /lib/libc.so.6\n"
+    "#1  0x00007f02 in tt::tt_metal::{}<int> (this=0x1) at /src/queue.cpp:88\n#2  0x00007f03 in main () at a.cpp:3\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            f"Fatal Python error: Segmentation fault\n\n{OTHER_THREAD}Current thread 0x02 (most recent call first):\n"
+            f"{TTNN}{USER}",
+            "segmentation fault, in a ttnn operation, called from /app/net.py:21 in forward.",
+        ),
+        (
+            'Thread 1 "a" received signal SIGSEGV, Segmentation fault.\n' + GDB.format("Buffer::write"),
+            "in tt::tt_metal::Buffer::write (queue.cpp:88), called from main",
+        ),
+        (
+            "[box:41] *** Process received signal ***\n[box:41] Signal: Bus error (7)\n"
+            "[box:41] [ 0] /lib/libc.so.6(+0x42)[0x7f]\n"
+            "[box:41] [ 1] /l/libdevice.so(_ZN2tt3umd4Chip5writeEv+0x1)[0x7f]\n",
+            "a bus error, in tt::umd::Chip::write.",
+        ),
+        (GDB.format("HWCommandQueue::finish"), "waits for the device"),
+        ("run.sh: line 4:  71 Segmentation fault      (core dumped) pytest\n", "has no stack"),
+        (
+            f"+++++ Timeout +++++\n~~~~ Stack of MainThread (1) ~~~~\n{USER}    ttnn.add(a, b)\n{TTNN}"
+            "+++++ Timeout +++++",
+            "in a ttnn operation, called from /app/net.py:21",
+        ),
+        ("E   Failed: Timeout >300.0s", "does not show whether the device hung"),
+        ("[gw1] node down: Not properly terminated\n[gw1] FAILED a.py::test_b[1]\n", "a.py::test_b[1]"),
+        (
+            "[ RUN      ] Cb.Wraps\n/src/cb.cpp:40: Failure\nValue of: pass\n  Actual: false\n"
+            "[  FAILED  ] Cb.Wraps (1 ms)",
+            "Value of: pass Actual: false Read the check at that line. /src/cb.cpp:40: Failure Cb.Wraps",
+        ),
+        ("##[error]Process completed with exit code 137.", "killed"),
+        (
+            "May  2 10:00:00 box kernel: BUG: kernel NULL pointer dereference, address: 08\n"
+            "May  2 10:00:00 box kernel: RIP: 0010:tlb_free+0x1c/0x90 [tenstorrent]\n",
+            "in tt-kmd's tlb_free",
+        ),
+        (
+            "#0 0x8a10 in cb_wait_front () at ./hw/api.h 40:5\n#1 kernel_main () at ./ops/writer.cpp 14:3\n",
+            "cb_wait_front",
+        ),
+        (
+            "check_arc.py:\n  pass\n    Device 2: Skipping: read(): incompatible function arguments.\\n 1. read()\n",
+            "versions of tt-exalens",
+        ),
+    ],
+)
+def test_stacks_and_the_runners_own_words_are_read(text, words):
+    assert words in told(only(text))
