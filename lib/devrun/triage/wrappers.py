@@ -49,6 +49,8 @@ class Entry:
 
 
 _MAX_LINE = 1 << 14
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+"""Chat programs and word processors change these in what is pasted."""
 _PREFIX = "|".join(
     [
         r"\ufeff",
@@ -100,7 +102,7 @@ _EXCUSED = r"\b(?:XFAIL|SKIPPED|XPASS)\b|\] PASSED\b"
 
 def lines_of(log: str) -> Iterator[str]:
     """The lines as they were printed, where a file format has escaped them."""
-    for line in log.split("\n"):
+    for line in (log if log.isascii() else log.translate(_TYPOGRAPHY)).split("\n"):
         if line.startswith('{"log":'):  # Docker's files
             with contextlib.suppress(ValueError, RecursionError):
                 line = text.plain(str(json.loads(line)["log"]).encode(errors="replace")).rstrip("\n")
