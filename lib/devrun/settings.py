@@ -16,7 +16,7 @@ from devrun.wire.machine import has_tenstorrent_device
 TARGETS = ("card", "sim", "dry", "emu")
 BOARDS = ("n150", "n300", "t3k", "p150")
 NO_SFPI = "none"
-_COMMAND_TABLES = ("gate",)
+_COMMAND_TABLES = ("gate", "bisect")
 _SECONDS_IN = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _SWITCH = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(("false", "off", "no", "0"), False)
 _LONGEST_S = 366 * 86400

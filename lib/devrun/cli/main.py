@@ -23,6 +23,7 @@ COMMANDS = {
     "bringup": "the ladder: small with the watcher, full size, timing, gate",
     "triage": "say what went wrong and what to do next",
     "gate": "judge results against history",
+    "bisect": "find the commit that brought a failure or a slowdown",
     "suite": "run the nightly job",
     "report": "write HTML, Markdown, JUnit or a bug report",
     "status": "show who holds which card, and its state",

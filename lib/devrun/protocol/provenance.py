@@ -47,6 +47,11 @@ def commit(loop: Loop) -> str | None:
     return _commits.get(here)
 
 
+def forget_commit() -> None:
+    """For whoever checks out another one."""
+    _commits.clear()
+
+
 def commits_between(loop: Loop, good: str, bad: str) -> list[str]:
     """Newest first, each as a short hash and a subject. Nothing if this checkout does not have both."""
     if not re.fullmatch(r"[0-9a-f]+\.\.[0-9a-f]+", span := f"{good}..{bad}"):  # they come from stored files

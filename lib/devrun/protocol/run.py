@@ -94,6 +94,14 @@ def execute(
     return _execute(command, settings, "", folder, observer, selection).run
 
 
+def execute_in_series(command: Sequence[str], settings: Settings, folder: Path, label: str) -> Run:
+    """As `execute`, but a request to stop raises, even one that came as the card was being recovered."""
+    context = _execute(command, settings, label, folder)
+    if context.loop.stop_request:
+        raise Interrupted(context.loop.stop_request)
+    return context.run
+
+
 def _execute(
     command: Sequence[str],
     settings: Settings,
