@@ -48,11 +48,8 @@ class Repo:
         return self
 
     def start(self, *arguments, cwd=".", **popen):
-        ends = (
-            ()
-            if {"--resume", "--abort", "--good"} & {*arguments}
-            else ("--good", self.commits[0], "--bad", self.commits[-1])
-        )
+        has_ends = any(word.startswith(("--resume", "--abort", "--good")) for word in arguments)
+        ends = () if has_ends else ("--good", self.commits[0], "--bad", self.commits[-1])
         return support.start("bisect", *ends, *arguments, cwd=self.folder / cwd, env=self.env, **popen)
 
     def run(self, *arguments, status, **popen):

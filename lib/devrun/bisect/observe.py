@@ -10,7 +10,7 @@ from devrun.bisect.metric import costs, level
 from devrun.bisect.record import BisectRequest
 from devrun.bisect.steps import Observation
 from devrun.errors import did_you_mean
-from devrun.gate.cases import case_of
+from devrun.gate.cases import Case, case_of
 from devrun.gate.rules import SPEEDS, Rules
 from devrun.results.record import Run
 from devrun.results.rows import read_rows
@@ -22,7 +22,7 @@ _LONGEST_HINT = 300
 
 def observe(commit: str, run: Run, folder: Path, request: BisectRequest, rules: Rules) -> Observation:
     stored = read_rows(folder)
-    rows = [(case_of(row, stored.origin, rules).name, row) for row in stored.rows]
+    rows = [(_name(case_of(row, stored.origin, rules), request.case), row) for row in stored.rows]
     failures = failures_of(run, rows)
     passed = {case for case, row in rows if status_of(row) is Status.PASS} - {failure.case for failure in failures}
     seen = Observation(commit, failures, passed, folder=str(folder))
@@ -33,6 +33,11 @@ def observe(commit: str, run: Run, folder: Path, request: BisectRequest, rules: 
     if request.metric:
         return _with_value(seen, [each for each in rows if request.case in (None, each[0])], request.metric, rules)
     return seen._replace(why_not_judged="no case was judged") if rows and not (passed or failures) else seen
+
+
+def _name(case: Case, wanted: str | None) -> str:
+    """--case may have the probe's name in front, as a night writes it for a command that runs several."""
+    return wanted if wanted and wanted == f"{case.probe}/{case.name}" else case.name
 
 
 def _with_value(seen: Observation, rows: Sequence[tuple[str, Row]], metric: str, rules: Rules) -> Observation:

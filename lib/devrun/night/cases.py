@@ -21,6 +21,7 @@ from devrun.night.model import (
 )
 from devrun.night.outcomes import NO_RESULT, CaseOutcome, without_result
 from devrun.night.state import NightState
+from devrun.results.signature import Signature, signature_of
 from devrun.wire.rows import Row, Status, not_finite, reason_of, status_of
 
 SlowMetrics = Mapping[CaseKey, Sequence[str]]
@@ -67,7 +68,17 @@ def problem_of(case: CaseResult, blame: Blame) -> Problem:
         message += f"; as a known failure it expired on {case.known.expires}"
     weight = Severity.KNOWN if case.known and not case.known.expired else Severity.RED
     run = case.attempt.run if case.attempt else None
-    return Problem(ProblemKind(case.status.value), message, case.probe, case.case, blame=blame, weight=weight, run=run)
+    problem = Problem(ProblemKind(case.status.value), message, *case.key, blame=blame, weight=weight, run=run)
+    return (
+        problem if blame is Blame.MACHINE or case.status in NO_RESULT else replace(problem, signature=_signature(case))
+    )
+
+
+def _signature(case: CaseResult) -> Signature:
+    """The run with the watcher names the kernel, if it ended as the first did."""
+    attempts = (each for each in (case.with_watcher, case.attempt) if each and each.status is case.status)
+    findings = next((attempt.findings for attempt in attempts if attempt.findings), [])
+    return signature_of(case.row | {"status": case.status.value}, findings)
 
 
 def _after_second_measurement(first: CaseOutcome, again: CaseOutcome | None, slow: SlowMetrics) -> CaseOutcome:

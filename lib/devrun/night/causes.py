@@ -6,13 +6,16 @@ from devrun.night.model import Problem
 
 
 def common_cause(problem: Problem) -> tuple[object, ...] | None:
-    """Equal for the gate's findings that began together, as those of one commit do. None for any other problem.
+    """Equal for problems that began together, as those of one commit do: the gate's findings, or the same failure.
 
-    Where it is not known when they began, it is equal for those of one case.
+    Where it is not known when findings began, it is equal for those of one case. None for a problem that stands alone.
     """
-    if not problem.kind.is_from_gate:
-        return None
-    if problem.last_good is None:
-        return problem.case_key
     # By commit where there is one, since each shard of a night has a name of its own.
-    return tuple(night and (night.commit or night.name) for night in (problem.last_good, problem.since))
+    began = tuple(night and (night.commit or night.name) for night in (problem.last_good, problem.since))
+    if problem.kind.is_from_gate:
+        return began if problem.last_good else problem.case_key
+    signature = problem.signature
+    if signature and (signature.op or signature.kernel):
+        return signature, *began
+    # A check's name says too little to join two probes, and a bare verdict too little to join anything.
+    return (signature, problem.probe, *began) if signature and signature.check else None

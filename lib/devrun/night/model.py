@@ -17,6 +17,7 @@ from devrun.results.finding import Finding
 from devrun.results.folder import NIGHT
 from devrun.results.origin import Origin
 from devrun.results.record import CardRecord, Verdict
+from devrun.results.signature import Signature
 from devrun.wire import rows
 from devrun.wire.files import replace_text
 from devrun.wire.rows import Row, Status
@@ -181,6 +182,8 @@ class Problem:
     """The first bad night, if that was before tonight."""
     last_good: Origin | None = None
     run: str | None = None
+    signature: Signature | None = None
+    """Of a case that failed by the code's doing."""
 
     def __post_init__(self) -> None:
         if self.kind is ProblemKind.CARD and self.metric:  # where nights stored before `card` have the address

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from devrun.errors import UserError
 from devrun.night.load import StoredNight
-from devrun.night.model import CaseResult, Problem, ProblemKind
+from devrun.night.model import SLOWDOWNS, CaseResult, Problem, ProblemKind
 from devrun.report.markup import clipped
 from devrun.report.ops import OpChart, op_chart, op_lines
 from devrun.report.reproduce import Invocation, invocation
@@ -39,6 +39,11 @@ class Details(NamedTuple):
     output: str = ""
     """The end of it."""
     error_map: Path | None = None
+    bisection: Invocation | None = None
+
+    @property
+    def bisect(self) -> str | None:
+        return self.bisection.line() if self.bisection else None
 
     @property
     def reproduce(self) -> str | None:
@@ -104,6 +109,7 @@ def gather(source: StoredNight, problem: Problem, case: CaseResult | None) -> De
         record=run,
         findings=details.findings or ([] if case else run.findings[:_MOST_FINDINGS]),
         invocation=_invocation(source, problem, run) if run.command else None,
+        bisection=_bisection(source, problem, run) if run.command else None,
         output=output_tail(path.parent) if ended_it else "",
     )
 
@@ -117,10 +123,30 @@ def output_tail(run: Path) -> str:
 def _invocation(source: StoredNight, problem: Problem, run: Run) -> Invocation:
     """Many cases may share a run, and the run's own line is for its last or first bad one."""
     probe, case = problem.probe or "", problem.case or ""
-    # A command that runs a probe has its cases under that probe's name.
-    own = next((name for name in (case, case.partition("/")[2]) if name in run.planned), None)
+    own = _own_name(case, run)
     if not problem.kind.is_from_gate:
         return invocation(run, own)
     is_command = any(each.key == (probe, probe) for each in source.night.cases)
     entry = f"--as-command={probe}" if is_command else f"--as-probe={probe}"
     return invocation(run, own).with_gate(f"--baseline={source.night.history}", entry, f"--case={case}")
+
+
+def _bisection(source: StoredNight, problem: Problem, run: Run) -> Invocation | None:
+    """For a failed case or a worse number, between the last good night's commit and the first bad one's."""
+    is_number = problem.kind in (*SLOWDOWNS, ProblemKind.LESS_ACCURATE)
+    commits = source.night.commits_around(problem)
+    if not (commits and problem.is_red and (problem.signature or is_number)):
+        return None
+    case = problem.case or ""
+    own = _own_name(case, run)
+    arguments = [f"--good={commits[0][:12]}", f"--bad={commits[1][:12]}"]
+    # A hang that comes only sometimes may come in an earlier case, and a command as a whole is no case.
+    if (own or case != problem.probe) and not (problem.signature and problem.signature.ends_the_run):
+        arguments.append(f"--case={own or case}")
+    arguments += [f"--metric={problem.metric}"] * is_number
+    return invocation(run, own).as_bisect(*arguments, watcher=run.watcher)
+
+
+def _own_name(case: str, run: Run) -> str | None:
+    """A command that runs a probe has its cases under that probe's name."""
+    return next((name for name in (case, case.partition("/")[2]) if name in run.planned), None)

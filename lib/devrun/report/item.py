@@ -128,7 +128,13 @@ class Group(NamedTuple):
         return self.first.kind if len({item.kind for item in self.items}) == 1 else "worse"
 
     @property
+    def bisect(self) -> str | None:
+        return next(filter(None, (item.details.bisect for item in self.items)), None)
+
+    @property
     def headline(self) -> str:
+        if signature := self.first.problem.signature:
+            return f"{counted(len(self.items), 'case')} with the same failure: {signature}"
         noun = "metric" if all(item.problem.metric for item in self.items) else "finding"
         cases = self.by_case
         where = next(iter(cases)) if len(cases) == 1 else counted(len(cases), "case")

@@ -23,16 +23,24 @@ class Invocation(NamedTuple):
     command: Sequence[str]
     gate: Sequence[str] = ()
     """The arguments of a `devrun gate` that judges the run afterwards."""
+    subcommand: Sequence[str] = ()
+    """With its own arguments. Without one, devrun runs the command once."""
 
     def with_gate(self, *arguments: str) -> Invocation:
         options = {**self.options, "--log-dir": _GATED_RUNS}
         return self._replace(options=options, gate=["gate", f"{_GATED_RUNS}/latest", *arguments])
 
+    def as_bisect(self, *arguments: str, watcher: bool) -> Invocation:
+        """With the watcher only if the failure was seen with it, since its pauses can hide a race."""
+        left_out = ("--repeat", "--keep-going", *["--watcher"] * (not watcher))
+        options = {flag: value for flag, value in self.options.items() if flag not in left_out}
+        return self._replace(options=options, gate=(), subcommand=["bisect", *arguments])
+
     def line(self, program: str | None = None) -> str:
         program = program or terminal.program()
         variables = [f"{name}={value}" for name, value in self.variables.items()]
         options = [word for option in self.options.items() for word in option if word is not None]
-        line = f"{program} {shlex.join([*options, '--', *self.command])}"
+        line = f"{program} {shlex.join([*self.subcommand, *options, '--', *self.command])}"
         line = f"env {shlex.join(variables)} {line}" if variables else line
         return f"{line} && {program} {shlex.join(self.gate)}" if self.gate else line
 

@@ -72,6 +72,7 @@ def explanation(item: ReportItem) -> str:
         findings.render(details.findings),
         "\n".join(f"{name}: {value}" for name, value in particulars(item)),
         details.reproduce and f"Reproduce: {details.reproduce}",
+        details.bisect and f"Find the commit: {details.bisect}",
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -152,7 +153,8 @@ def short_path(path: Path) -> str:
 
 def _item_json(topic: Topic, item: ReportItem) -> dict[str, Any]:
     found = list(item.details.findings)
-    return {"topic": topic.value, **vars(item.problem), "findings": found, "reproduce": item.details.reproduce}
+    commands = {"reproduce": item.details.reproduce, "bisect": item.details.bisect}
+    return {"topic": topic.value, **vars(item.problem), "findings": found, **commands}
 
 
 def case_lines(group: Group) -> list[str]:
@@ -178,6 +180,7 @@ def _brief(group: Group) -> Iterator[str]:
     rest = [*cases[:_MOST_LISTED], *_more(cases), item.place, item.dates]
     yield from (f"{'':12}{line(text, 1000 if cases else 300)}" for text in rest if text)
     yield from (f"{'':{14 if number else 12}}{line(text, 100)}" for number, text in enumerate(commit_lines(group)))
+    yield from [f"{'':12}find the commit: {group.bisect}"] if group.bisect else ()
 
 
 def _more(items: Sequence[object]) -> list[str]:
