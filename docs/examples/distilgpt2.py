@@ -30,14 +30,16 @@ def download():
 class Gpt2:
     def __init__(self, device, weights):
         self.device = device
-        self.for_norms = self.for_products = ttnn.WormholeComputeKernelConfig(
-            math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True
+        self.precision = ttnn.WormholeComputeKernelConfig(
+            math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=True
         )
         self.weights = {
             name: self.upload(torch.atleast_2d(values), ttnn.ROW_MAJOR_LAYOUT if name[0] == "w" else ttnn.TILE_LAYOUT)
             for name, values in weights.items()
         }
-        self.weights["head"] = self.upload(weights["wte.weight"].T.contiguous())
+        # The logits lie near -60, where bfloat16 has steps of a quarter. This moves them all by the same amount.
+        words = weights["wte.weight"]
+        self.weights["head"] = self.upload((words - words.mean(0)).T.contiguous())
 
     def upload(self, values, layout=ttnn.TILE_LAYOUT, dtype=ttnn.bfloat16):
         return ttnn.from_torch(values, dtype=dtype, layout=layout, device=self.device)
@@ -48,20 +50,20 @@ class Gpt2:
 
     def norm(self, x, name):
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return ttnn.layer_norm(x, weight=weight, bias=bias, epsilon=1e-5, compute_kernel_config=self.for_norms)
+        return ttnn.layer_norm(x, weight=weight, bias=bias, epsilon=1e-5, compute_kernel_config=self.precision)
 
     def linear(self, x, name):
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return ttnn.linear(x, weight, bias=bias, compute_kernel_config=self.for_products)
+        return ttnn.linear(x, weight, bias=bias, compute_kernel_config=self.precision)
 
     def attention(self, x, mask, name):
         mixed = self.linear(x, f"{name}.c_attn")
         query, key, value = ttnn.transformer.split_query_key_value_and_split_heads(mixed, num_heads=HEADS)
-        scores = ttnn.matmul(query, key, compute_kernel_config=self.for_products)
+        scores = ttnn.matmul(query, key, compute_kernel_config=self.precision)
         scores = scores * (WIDTH // HEADS) ** -0.5
         scores = scores + mask
-        shares = ttnn.softmax(scores, dim=-1, numeric_stable=True, compute_kernel_config=self.for_norms)
-        heads = ttnn.matmul(shares, value, compute_kernel_config=self.for_products)
+        shares = ttnn.softmax(scores, dim=-1, numeric_stable=True, compute_kernel_config=self.precision)
+        heads = ttnn.matmul(shares, value, compute_kernel_config=self.precision)
         return self.linear(ttnn.transformer.concatenate_heads(heads), f"{name}.c_proj")
 
     def block(self, x, mask, name):
@@ -78,8 +80,7 @@ class Gpt2:
         for layer in range(layers):
             x = self.block(x, mask, f"h.{layer}")
         last = self.norm(ttnn.slice(x, [0, len(tokens) - 1, 0], [1, len(tokens), WIDTH]), "ln_f")
-        # The logits lie near -60, where bfloat16 has steps of a quarter.
-        logits = ttnn.matmul(last, self.weights["head"], dtype=ttnn.float32, compute_kernel_config=self.for_products)
+        logits = ttnn.matmul(last, self.weights["head"], compute_kernel_config=self.precision)
         best = ttnn.argmax(ttnn.to_layout(logits, ttnn.ROW_MAJOR_LAYOUT), dim=-1)
         return int(ttnn.to_torch(best).flatten()[0])
 

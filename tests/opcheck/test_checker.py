@@ -199,4 +199,4 @@ def test_neither_memory_nor_files_grow_with_the_number_of_ops(device, tile, monk
         tracemalloc.stop()
     assert later_tensors == tensors
     assert later_size - size < 200 * 30
-    assert not list(tmp_path.iterdir())
+    assert len(list(tmp_path.iterdir())) == 1

@@ -8,6 +8,7 @@ import math
 import os
 import re
 import sys
+import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,9 +17,9 @@ from typing import Any
 
 from devrun.opcheck import hook, repro
 from devrun.opcheck.host import Snapshot, device_of, tensors_among
-from devrun.opcheck.judging import judge_call
+from devrun.opcheck.judging import has_own_model, judge_call
 from devrun.opcheck.waits import WAITS, slices_to_convert
-from devrun.reference import Answer, OpJudgement, lookup
+from devrun.reference import Answer, OpJudgement
 from devrun.wire import events
 from devrun.wire.ops import GOLDEN_TEST, OpAnswer, by_count
 
@@ -31,6 +32,7 @@ _NOT_OPS = re.compile(
     # In the emulation the calls about devices, traces and meshes are operations too.
     r"|(close|synchronize)_\w*device|\w+_trace(_capture)?|get_memory_view|get_device_tensors|is_tensor_\w+|[A-Z]\w+)"
 )
+_WAITS_FOR_LATER_OPS = re.compile(r"prefetcher|socket|\.(send|recv)_")
 _NOT_THE_USERS = re.compile(
     r"/devrun/(opcheck|probe|emu)/|/ttnn/ttnn/|-packages/(ttnn|torch|_?pytest|pluggy)/"
     r"|/lib/python3[\d.]*/\w+\.py$|^<frozen"
@@ -55,6 +57,8 @@ class OpTally:
 
 
 _tallies: list[OpTally] = []
+_one_at_a_time = threading.RLock()
+"""The supervisor knows one running op for each process."""
 _kept: list[str | None] = []
 """The saved call of this process's first wrong op, once there is one."""
 
@@ -89,16 +93,22 @@ def _check(call: hook.TtnnCall, proceed: Callable[[], Any]) -> Any:
     if _NOT_OPS.fullmatch(call.name) or not call.involves_device:
         return proceed()
     lines = _python_lines()
-    if why := _why_left_alone():
-        _report(call, lines, OpJudgement(Answer.NOT_JUDGED, why))
+    if why := _why_left_alone(call):
+        with _one_at_a_time:
+            _report(call, lines, OpJudgement(Answer.NOT_JUDGED, why))
         return proceed()
-    with WAITS.on(None):  # reading and judging are the host's work, also within a wait for a whole kernel
+    with (
+        _one_at_a_time,
+        WAITS.on(None),
+    ):  # reading and judging are the host's work, also within a wait for a whole kernel
         return _run_and_judge(call, proceed, lines)
 
 
-def _why_left_alone() -> str | None:
+def _why_left_alone(call: hook.TtnnCall) -> str | None:
     if os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH") and not getattr(ttnn, "IS_EMULATION", False):
         return "a mock chip computes no values"
+    if _WAITS_FOR_LATER_OPS.search(call.name) and call.name.startswith("ttnn."):
+        return "it may end only with a later op, so it is not waited for"
     return "it was called inside a capture" if hook.is_capturing() else None
 
 
@@ -110,11 +120,11 @@ def _run_and_judge(call: hook.TtnnCall, proceed: Callable[[], Any], lines: list[
         ttnn.synchronize_device(device)
         chips = device.get_num_devices()
         before = {key: Snapshot.of(tensor, chips) for key, tensor in tensors_among(call.operands).items()}
-        saved_as = repro.save(call, before, device)
+        saved_as, saved_bytes = repro.save(call, before, device)
     except Exception as error:
         _report(call, lines, _failed("its inputs could not be read", error))
         return proceed()
-    events.send(events.OpStarted(call.name, arguments, lines, saved_as))
+    events.send(events.OpStarted(call.name, arguments, lines, saved_as, saved_bytes))
     judgement = OpJudgement(Answer.NOT_JUDGED, "it raised an error")
     try:
         WAITS.queued = 0
@@ -143,7 +153,7 @@ def _report(call: hook.TtnnCall, lines: list[str], judgement: OpJudgement) -> No
     answer = OpAnswer[judgement.answer.name]
     is_judged = answer is not OpAnswer.NOT_JUDGED
     share, relative = (each if math.isfinite(each) else None for each in (judgement.share, judgement.relative_error))
-    by_golden_function = is_judged and lookup(call.name) is None
+    by_golden_function = is_judged and not has_own_model(call.name)
     text = judgement.text[:_MOST_TEXT]
     ended = events.OpEnded(call.name, next(iter(lines), None), answer.value, text, share, relative, by_golden_function)
     events.send(ended)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -48,6 +49,10 @@ class OwnOperation:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        """Lets it be a method."""
+        return self if instance is None else types.MethodType(self, instance)
 
 
 class _Thread(threading.local):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 
 from devrun.opcheck.hook import TtnnCall, is_on_device
-from devrun.opcheck.waits import WAITS
+from devrun.opcheck.waits import WAITS, slices_for
 from devrun.reference import Call, Format, HostTensor
 
 import ttnn
@@ -26,21 +28,26 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Any, chips: int = 1) -> Snapshot:
-        on_host = tensor
-        if is_on_device(tensor):
-            with WAITS.on("reading a tensor"):
-                on_host = ttnn.from_device(tensor)
-            WAITS.queued = 0
-        shards = [ttnn.to_torch(part) for part in (ttnn.get_device_tensors(on_host) if chips > 1 else [on_host])]
+        on_device = is_on_device(tensor)
+        with WAITS.on("reading a tensor" if on_device else None, chips * slices_for(math.prod(tensor.shape))):
+            shards = [ttnn.to_torch(part) for part in (ttnn.get_device_tensors(tensor) if chips > 1 else [tensor])]
+        WAITS.queued *= not on_device
         # Some releases return a subclass of their own, which only they could load again.
         shards = [shard.as_subclass(torch.Tensor) for shard in shards]
         return cls(shards, Format[tensor.dtype.name], tensor.layout == ttnn.TILE_LAYOUT)
 
-    def on_chip(self, chip: int = 0) -> HostTensor:
-        values = self.shards[chip if len(self.shards) > 1 else 0].double()
+    def as_read(self, chip: int = 0) -> HostTensor:
+        """Floating-point values are not converted yet."""
+        values = self.shards[chip if len(self.shards) > 1 else 0]
+        if self.format.is_integer:
+            values = values.double()
         if bits := _UNSIGNED_BITS.get(self.format):  # some releases hand these over in torch's signed types
             values = values.remainder(2.0**bits)
         return HostTensor(values, self.format, tiled=self.tiled)
+
+    def on_chip(self, chip: int = 0) -> HostTensor:
+        tensor = self.as_read(chip)
+        return replace(tensor, values=tensor.values.double())
 
     def has_bits_of(self, other: Snapshot) -> bool:
         return all(map(_same_bits, self.shards, other.shards))

@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from devrun.opcheck import golden
+from devrun.opcheck import golden, weights
+from devrun.opcheck.collectives import COLLECTIVES, expected_of_each_chip
 from devrun.opcheck.hook import TtnnCall, flat, is_on_device
-from devrun.opcheck.host import Snapshot, host_call, tensors_among
-from devrun.reference import Answer, OpEntry, OpJudgement, judge, judge_values, lookup
+from devrun.opcheck.host import Snapshot, device_of, host_call, tensors_among
+from devrun.opcheck.own import USERS_MODELS
+from devrun.reference import (
+    Answer,
+    Call,
+    CannotJudgeError,
+    HostTensor,
+    OpEntry,
+    OpJudgement,
+    judge,
+    judge_values,
+    lookup,
+)
 
 
 def judge_call(call: TtnnCall, before: Mapping[int, Snapshot], result: Any, chips: int) -> OpJudgement:
     """`before` has each tensor among the call's operands, by its `id`."""
     outputs = list(tensors_among(flat([result])).values())
+    if call.name in COLLECTIVES and chips > 1:
+        return _as_collective(call, before, outputs, chips)
     if entry := lookup(call.name):
         return _by_entry(entry, call, before, outputs, chips)
     # On a mesh the op may be one in which the chips exchange values.
@@ -24,23 +39,58 @@ def judge_call(call: TtnnCall, before: Mapping[int, Snapshot], result: Any, chip
     return golden.judge_by_golden_function(call, inputs, [Snapshot.of(outputs[0]).on_chip()])
 
 
+def has_own_model(name: str) -> bool:
+    """Whether an op that was judged had more than ttnn's golden function to be held to."""
+    return name in COLLECTIVES or lookup(name) is not None
+
+
 def _by_entry(
     entry: OpEntry, call: TtnnCall, before: Mapping[int, Snapshot], outputs: list[Any], chips: int
 ) -> OpJudgement:
     operands = tensors_among(call.operands)
     judgements, results, overwritten = [], [Snapshot.of(output, chips) for output in outputs], []
     for chip in range(chips):
-        inputs = {key: snapshot.on_chip(chip) for key, snapshot in before.items()}
+        inputs = {key: snapshot.as_read(chip) for key, snapshot in before.items()}
         on_host = host_call(call, inputs)
         may_change = entry.overwritten(on_host)
         overwritten = [operands[key] for key, tensor in inputs.items() if tensor in may_change]
         results = results or [Snapshot.of(tensor, chips) for tensor in overwritten]  # some return nothing
-        found = judge(on_host, [each.on_chip(chip) for each in results])
-        judgements.append(replace(found, text=f"on chip {chip} of the mesh: {found.text}") if chips > 1 else found)
-    worst = max(judgements, key=lambda each: (list(Answer).index(each.answer), each.share))
-    if worst.answer is Answer.WRONG:
+        judgements.append(_judge_on_one_chip(entry, on_host, [each.on_chip(chip) for each in results]))
+    return _in_all(judgements, operands, before, [*outputs, *overwritten])
+
+
+def _judge_on_one_chip(entry: OpEntry, call: Call, results: list[HostTensor]) -> OpJudgement:
+    if call.name in USERS_MODELS:
+        return judge(weights.converted(call, weights.whole), results)
+    with contextlib.suppress(CannotJudgeError):  # `judge` says why
+        if results and (expected := weights.expected_by_columns(entry, call, results[0].format)):
+            return judge_values(results[0].values, expected)
+    return judge(weights.in_float64(call), results)
+
+
+def _as_collective(call: TtnnCall, before: Mapping[int, Snapshot], outputs: list[Any], chips: int) -> OpJudgement:
+    tensor, *dims = call.arguments or [call.keywords["input_tensor"]]
+    held, result = [before[id(tensor)].on_chip(chip) for chip in range(chips)], Snapshot.of(outputs[0], chips)
+    try:
+        expected = expected_of_each_chip(call.name, dims, call.keywords, held, tuple(device_of(call).shape))
+    except CannotJudgeError as error:
+        return OpJudgement(Answer.NOT_JUDGED, f"its model does not cover {error}")
+    judgements = [judge_values(result.on_chip(chip).values, wanted) for chip, wanted in enumerate(expected)]
+    return _in_all(judgements, {id(tensor): tensor}, before, outputs)
+
+
+def _in_all(
+    of_chips: Sequence[OpJudgement], operands: Mapping[int, Any], before: Mapping[int, Snapshot], written: list[Any]
+) -> OpJudgement:
+    chips = len(of_chips)
+    chip = max(range(chips), key=lambda chip: (list(Answer).index(of_chips[chip].answer), of_chips[chip].share))
+    worst = of_chips[chip]
+    if worst.answer is not Answer.WRONG:
+        return _changed_input(operands, before, written, chips) or worst
+    if chips == 1:
         return worst
-    return _changed_input(operands, before, [*outputs, *overwritten], chips) or worst
+    count = sum(each.answer is Answer.WRONG for each in of_chips)
+    return replace(worst, text=f"on {count} of the mesh's {chips} chips, and most on chip {chip}: {worst.text}")
 
 
 def _changed_input(

@@ -17,6 +17,7 @@ import torch
 
 from devrun.opcheck.hook import OwnOperation, TtnnCall, is_on_device
 from devrun.opcheck.host import Snapshot, tensors_among
+from devrun.opcheck.own import USERS_MODELS
 from devrun.opcheck.source import SourceWriter
 from devrun.wire.events import CALLS_VARIABLE
 
@@ -61,28 +62,38 @@ def _in_words(tensor: Any) -> str:
     return f"{tensor.dtype.name.lower()}{list(tensor.shape)} {tensor.layout.name.lower()} {place}"
 
 
-def save(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str | None:
-    """Returns the stem of the two files, or None if there are none. A full disk costs the files, not the run."""
+def save(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> tuple[str | None, int]:
+    """The stem of the two files, if any, and the length of the inputs. A full disk costs the files, not the run."""
     folder, shards = os.environ.get(CALLS_VARIABLE), [snapshot.shards for snapshot in inputs.values()]
     if not folder or sum(shard.nbytes for each in shards for shard in each) > MOST_BYTES:
-        return None
+        return None, 0
     stem = os.urandom(8).hex()
     try:
         Path(folder).mkdir(exist_ok=True)
         Path(folder, f"{stem}.py").write_text(script(call, inputs, device), encoding="utf-8")
-        values = [torch.cat(each) if len(each) > 1 else each[0] for each in shards]
-        # The older format has no checksum, which would take longer than the rest.
-        torch.save(values, Path(folder, f"{stem}.pt"), _use_new_zipfile_serialization=False)
+        values, path = [torch.cat(each) if len(each) > 1 else each[0] for each in shards], Path(folder, f"{stem}.pt")
+        _spare().touch()
+        with _spare().replace(path).open("r+b", buffering=0) as file:
+            # The older format has no checksum, which would take longer than the rest.
+            torch.save(values, file, _use_new_zipfile_serialization=False)
+            return stem, file.tell()
     except (OSError, RuntimeError):
         discard(stem)
-        return None
-    return stem
+        with contextlib.suppress(OSError):
+            _spare().unlink()
+        return None, 0
 
 
 def discard(stem: str | None) -> None:
-    for suffix in (".py", ".pt") if stem else ():
+    if stem:
         with contextlib.suppress(OSError):
-            Path(os.environ[CALLS_VARIABLE], f"{stem}{suffix}").unlink()
+            _spare().with_name(f"{stem}.py").unlink()
+            _spare().with_name(f"{stem}.pt").replace(_spare())
+
+
+def _spare() -> Path:
+    """The next call's inputs are written over those of the last, which is several times as fast as a new file."""
+    return Path(os.environ[CALLS_VARIABLE], f"spare-{os.getpid()}")
 
 
 def script(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str:
@@ -95,7 +106,7 @@ def script(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str:
         for position, (key, tensor) in enumerate(tensors.items())
     ]
     statement = _statement(f"        {call.name}", writer.arguments(call.arguments, call.keywords))
-    preface = _import_of(call.operation.function) if isinstance(call.operation, OwnOperation) else ""
+    preface = _import_of(own) if (own := _users_function(call)) else ""
     if writer.unwritten:
         preface += "".join(f"\n# {' '.join(each.split())}" for each in dict.fromkeys(writer.unwritten))
         preface += '\nsys.exit("Write the values above in place of each ... below, and remove this line.")\n'
@@ -131,6 +142,13 @@ def _opening(device: Any, is_mesh: bool) -> str:
     if hasattr(ttnn, "get_fabric_config"):
         fabric = f"ttnn.set_fabric_config(ttnn.FabricConfig.{ttnn.get_fabric_config().name})\n"
     return f"{fabric}device = ttnn.open_mesh_device(ttnn.MeshShape{tuple(device.shape)}{options})"
+
+
+def _users_function(call: TtnnCall) -> Any:
+    """What the script must import, so that the op or its entry exists."""
+    if isinstance(call.operation, OwnOperation):
+        return call.operation.function
+    return USERS_MODELS.get(call.name)
 
 
 def _import_of(function: Any) -> str:

@@ -29,6 +29,7 @@ _SHORT_NAMES = (
     *("bfloat16", "bfloat8_b", "bfloat4_b", "float32", "int32", "uint32", "uint16", "uint8"),
     *("TILE_LAYOUT", "ROW_MAJOR_LAYOUT", "DRAM_MEMORY_CONFIG", "L1_MEMORY_CONFIG"),
 )
+_SHORT_NAMED = {name: getattr(ttnn, name) for name in _SHORT_NAMES if hasattr(ttnn, name)}
 
 
 class SourceWriter:
@@ -59,8 +60,8 @@ class SourceWriter:
 
     def _of_ttnn(self, value: Any) -> str:
         kind = type(value)
-        for name in _SHORT_NAMES:
-            if type(known := getattr(ttnn, name, None)) is kind and known == value:
+        for name, known in _SHORT_NAMED.items():
+            if type(known) is kind and known == value:
                 return f"ttnn.{name}"
         try:
             for text in self._spellings(value):

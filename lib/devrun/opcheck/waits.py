@@ -56,7 +56,11 @@ class Waits:
 def slices_to_convert(operands: Iterable[Any]) -> int:
     """A call such as from_torch converts on the host and then writes, with nothing between to be seen."""
     tensors = [each for each in operands if isinstance(each, (ttnn.Tensor, torch.Tensor, np.ndarray))]
-    return sum(math.prod(tensor.shape) for tensor in tensors if not is_on_device(tensor)) // _CONVERTED_PER_SLICE
+    return slices_for(sum(math.prod(tensor.shape) for tensor in tensors if not is_on_device(tensor)))
+
+
+def slices_for(elements: int) -> int:
+    return elements // _CONVERTED_PER_SLICE
 
 
 WAITS = Waits()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +40,7 @@ class OpLog:
         self._run, self._folder, self._saved_calls = context.run, context.folder, saved_calls
         self._running: dict[int, _RunningOp] = {}
         self._wrong: dict[tuple[str, str | None], Finding] = {}
-        self._first_saved_as: str | None = None
+        self._first_wrong: events.OpStarted | None = None
         self._count = 0
         if context.settings.check_ops:
             self._run.ops, self._run.op_details = OpCounts(), OpDetails()
@@ -60,7 +61,7 @@ class OpLog:
         self._count += 1
         self._record(event, answer)
         if running and answer is OpAnswer.WRONG and len(self._wrong) < _MOST_FINDINGS:
-            self._first_saved_as = self._first_saved_as if self._wrong else running.started.saved_as
+            self._first_wrong = self._first_wrong or running.started
             which = f"Op {self._count:,} of the run" if self._run.ops else "Run again op by op, this one"
             finding = Finding(Kind.WRONG_OP, f"{which} is wrong: {'; '.join(event.text.splitlines())}.", _NEXT_STEP)
             self._wrong.setdefault((event.op, event.python_line), self._about(finding, running))
@@ -70,13 +71,13 @@ class OpLog:
         wrong = [] if verdict is Verdict.PASS else list(self._wrong.values())
         names = iter(_REPRO_NAMES)
         if wrong and verdict is Verdict.FAIL:
-            wrong[0] = replace(wrong[0], repro=self._keep(self._first_saved_as, next(names)))
+            wrong[0] = replace(wrong[0], repro=self._keep(self._first_wrong, next(names)))
         if stuck := self._stuck(verdict):
             first, *rest = findings or [Finding(Kind.OTHER, "The command ended while this op was running.")]
-            repro = self._keep(stuck.started.saved_as, next(names))
+            repro = self._keep(stuck.started, next(names))
             findings = [replace(self._about(first, stuck), repro=repro), *rest]
         if wrong and verdict is not Verdict.FAIL:
-            return [*findings, replace(wrong[0], repro=self._keep(self._first_saved_as, next(names))), *wrong[1:]]
+            return [*findings, replace(wrong[0], repro=self._keep(self._first_wrong, next(names))), *wrong[1:]]
         return [*wrong, *findings]
 
     def _stuck(self, verdict: Verdict) -> _RunningOp | None:
@@ -115,16 +116,17 @@ class OpLog:
             case=running.case and hide(running.case),
         )
 
-    def _keep(self, saved_as: str | None, name: str) -> str | None:
+    def _keep(self, op: events.OpStarted | None, name: str) -> str | None:
         """Returns the script's name in the run folder."""
-        if saved_as is None:
+        if not (op and op.saved_as):
             return None
         import shutil
 
-        source, target = self._saved_calls / Path(saved_as).name, self._folder.path / name
+        source, target = self._saved_calls / Path(op.saved_as).name, self._folder.path / name
         with contextlib.suppress(OSError):
             script = self._folder.secrets.hide_in_source(source.with_suffix(".py").read_text(encoding="utf-8"))
-            if self._folder.has_room(source.with_suffix(".pt").stat().st_size):
+            if self._folder.has_room(op.saved_bytes):
+                os.truncate(source.with_suffix(".pt"), op.saved_bytes)
                 shutil.move(source.with_suffix(".pt"), target.with_suffix(".pt"))
                 target.with_suffix(".py").write_text(script, encoding="utf-8")
                 return f"{name}.py"

@@ -126,6 +126,8 @@ class OpStarted(NamedTuple):
     """The user's frames, innermost first."""
     saved_as: str | None
     """The stem of its script and its inputs, in the folder that `CALLS_VARIABLE` names."""
+    saved_bytes: int = 0
+    """The length of its inputs. What follows them in their file is left from earlier calls."""
 
 
 class OpEnded(NamedTuple):
