@@ -2,12 +2,13 @@
 
     devrun --check-ops -- python docs/examples/distilgpt2.py "The quick brown fox" --tokens 3
 
-It needs the packages huggingface_hub, safetensors and tokenizers, and downloads 350 MB once.
+It needs the packages huggingface_hub and tokenizers, and downloads 350 MB once.
 """
 
 import argparse
 
 import torch
+from safetensors.torch import load_file
 
 import ttnn
 
@@ -17,18 +18,16 @@ TILE = 32
 
 
 def download():
-    """The weights and the tokenizer."""
+    """The file of the weights, and the tokenizer."""
     from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
     from tokenizers import Tokenizer
 
-    weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    weights = {name.removeprefix("transformer."): each for name, each in weights.items() if ".attn.bias" not in name}
-    return weights, Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    return hf_hub_download(MODEL, "model.safetensors"), Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
 
 
 class Gpt2:
-    def __init__(self, device, weights):
+    def __init__(self, device, file):
+        weights = {name.removeprefix("transformer."): values for name, values in load_file(file).items()}
         self.device = device
         self.precision = ttnn.WormholeComputeKernelConfig(
             math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=True
@@ -36,6 +35,7 @@ class Gpt2:
         self.weights = {
             name: self.upload(torch.atleast_2d(values), ttnn.ROW_MAJOR_LAYOUT if name[0] == "w" else ttnn.TILE_LAYOUT)
             for name, values in weights.items()
+            if not name.endswith(".attn.bias")
         }
         # The logits lie near -60, where bfloat16 has steps of a quarter. This moves them all by the same amount.
         words = weights["wte.weight"]
@@ -90,11 +90,11 @@ def main():
     parser.add_argument("text", nargs="?", default="The quick brown fox")
     parser.add_argument("--tokens", type=int, default=3, help="how many to add")
     args = parser.parse_args()
-    weights, tokenizer = download()
+    file, tokenizer = download()
     tokens = tokenizer.encode(args.text).ids
     device = ttnn.open_device(device_id=0)
     try:
-        model = Gpt2(device, weights)
+        model = Gpt2(device, file)
         for _ in range(args.tokens):
             tokens.append(model.next_token(tokens))
     finally:

@@ -1,7 +1,4 @@
-"""Thirty faults, of the kinds that real ttnn ops have had, each in one call of one op of the distilgpt2 example.
-
-They are planted in an operation's body, below every hook, so they work on the emulation and on real ttnn.
-"""
+"""Thirty faults, of the kinds that real ttnn ops have had, each in one call of one op of the distilgpt2 example."""
 
 from __future__ import annotations
 
@@ -124,59 +121,49 @@ FAULTS = [
 ]  # fmt: skip
 
 
-def operation_of(fault):
-    found = ttnn
-    for name in fault.op.split("."):
-        found = getattr(found, name)
-    return found
+def spoilt(fault, result, operands):
+    """What the op returns with this fault, in place of its right result."""
+    first, *rest = hook.flat([result])
+    tensors = [each for each in operands if isinstance(each, ttnn.Tensor)]
+    values = [ttnn.to_torch(tensor).as_subclass(torch.Tensor).float() for tensor in (first, *tensors)]
+    wrong = fault.spoil(Site(values[0], values[1:], tensors)).contiguous()
+    wrong = wrong.int() if first.dtype == ttnn.uint32 else wrong
+    first = ttnn.from_torch(wrong, dtype=first.dtype, layout=first.layout, device=first.device())
+    return (first, *rest) if rest else first
 
 
-@contextlib.contextmanager
-def planted(fault):
-    """Yields a list that gets an element when the fault has struck."""
-    operation, calls, struck, due = operation_of(fault), Counter(), [], []
-    right = operation.function
-
-    def count(call, proceed):
-        """Only the model's own calls, since one op's body may use another's."""
-        due[:] = [call] * (call.operation is operation and calls[call.name] == fault.call)
-        calls[call.name] += 1
-        return proceed()
-
-    def faulty(*arguments, **keywords):
-        result = right(*arguments, **keywords)
-        if not due:
-            return result
-        first, *rest = hook.flat([result])
-        tensors = [each for each in (*arguments, *keywords.values()) if isinstance(each, ttnn.Tensor)]
-        values = [ttnn.to_torch(tensor).as_subclass(torch.Tensor).float() for tensor in (first, *tensors)]
-        wrong = fault.spoil(Site(values[0], values[1:], tensors)).contiguous()
-        wrong = wrong.int() if first.dtype == ttnn.uint32 else wrong
-        spoilt = ttnn.from_torch(wrong, dtype=first.dtype, layout=first.layout, device=first.device())
-        struck.append(fault)
-        return (spoilt, *rest) if rest else spoilt
-
-    operation.function = faulty
-    try:
-        with hook.listening(count):
-            yield struck
-    finally:
-        operation.function = right
+class Blame(NamedTuple):
+    struck: int | None
+    """The number of the op that had the fault, from 0."""
+    blamed: list[int]
+    """The numbers of the ops that were found wrong."""
 
 
 class _Struck(Exception):
     pass
 
 
-def is_named(fault, model, tokens):
-    """Whether the faulty call, and no call before it, is found wrong. The pass ends with that call."""
+def blame(fault, model, tokens, *, to_the_end=False):
+    """One checked pass of the model with the fault in it. It ends at the faulty call, unless told to go on."""
+    calls, struck, blamed = Counter(), [], []
 
-    def end_at_the_fault(call, proceed):
+    def judged(call, proceed):
+        number, wrong = tally.judged + tally.not_judged.total(), tally.wrong
         result = proceed()
-        if struck or tally.first_wrong:
+        blamed.extend([number] * (tally.wrong - wrong))
+        if struck and not to_the_end:
             raise _Struck
         return result
 
-    with hook.listening(end_at_the_fault), planted(fault) as struck, checking() as tally, contextlib.suppress(_Struck):
+    def faulty(call, proceed):
+        result = proceed()
+        calls[call.name] += 1
+        if (call.name, calls[call.name] - 1) != (f"ttnn.{fault.op}", fault.call):
+            return result
+        struck.append(tally.judged + tally.not_judged.total())
+        return spoilt(fault, result, call.operands)
+
+    # A later listener is nearer to ttnn, so the check takes the fault for the op's own work.
+    with hook.listening(judged), checking() as tally, hook.listening(faulty), contextlib.suppress(_Struck):
         model.next_token(tokens)
-    return bool(struck and tally.first_wrong) and tally.first_wrong.op == f"ttnn.{fault.op}"
+    return Blame(next(iter(struck), None), blamed)

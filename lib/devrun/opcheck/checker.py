@@ -44,6 +44,7 @@ _MOST_TEXT = 4000
 @dataclass
 class OpTally:
     judged: int = 0
+    wrong: int = 0
     by_golden_function: int = 0
     not_judged: Counter[str] = field(default_factory=Counter)
     first_wrong: events.OpEnded | None = None
@@ -162,6 +163,7 @@ def _report(call: hook.TtnnCall, lines: list[str], judgement: OpJudgement) -> No
         tally.by_golden_function += by_golden_function
         tally.not_judged.update([] if is_judged else [call.name])
         if answer is OpAnswer.WRONG:
+            tally.wrong += 1
             tally.first_wrong = tally.first_wrong or ended
 
 
