@@ -80,7 +80,7 @@ class Gpt2:
         for layer in range(layers):
             x = self.block(x, mask, f"h.{layer}")
         last = self.norm(ttnn.slice(x, [0, len(tokens) - 1, 0], [1, len(tokens), WIDTH]), "ln_f")
-        logits = ttnn.matmul(last, self.weights["head"], compute_kernel_config=self.precision)
+        logits = ttnn.matmul(last, self.weights["head"])
         best = ttnn.argmax(ttnn.to_layout(logits, ttnn.ROW_MAJOR_LAYOUT), dim=-1)
         return int(ttnn.to_torch(best).flatten()[0])
 

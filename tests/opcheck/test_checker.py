@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 import tracemalloc
 
 import pytest
@@ -10,7 +11,8 @@ import torch
 from devrun.emu.strict import modelled
 from devrun.opcheck import repro
 from devrun.opcheck.checker import checking, must_be_right
-from devrun.opcheck.own import own_op
+from devrun.opcheck.own import USERS_MODELS, model_of, own_op
+from devrun.reference.entry import _TABLE
 from devrun.wire import events
 
 import ttnn
@@ -96,6 +98,38 @@ def test_an_own_op_is_held_to_its_own_tolerance_and_its_inner_calls_are_not_coun
         own_op(lambda x: 2 * x, rtol=0.01)(nearly_double)(tile())
     assert (loose.judged, loose.first_wrong) == (1, None)
     assert tight.first_wrong.op.endswith("nearly_double")
+
+
+def test_a_registered_op_is_held_to_the_users_model(tile):
+    operation = without_entry("users_kernel", lambda x: x + x)
+    with checking() as tally:
+        model_of(operation)(lambda x: 2 * x)
+        operation(tile())
+        model_of(operation)(lambda x: 3 * x)
+        operation(tile())
+    del USERS_MODELS["ttnn.users_kernel"], _TABLE["ttnn.users_kernel"]
+    assert (tally.judged, tally.wrong, tally.by_golden_function) == (2, 1, 0)
+    with pytest.raises(TypeError, match="use own_op"):
+        model_of(print)
+
+
+def test_an_op_that_ends_only_with_a_later_one_is_not_waited_for(tile, monkeypatch):
+    a, waits = tile(), []
+    monkeypatch.setattr(ttnn, "synchronize_device", waits.append)
+    with checking() as tally:
+        without_entry("dram_prefetcher", lambda x: x)(a)
+    assert (waits, tally.not_judged) == ([], {"ttnn.dram_prefetcher": 1})
+
+
+def test_the_ops_of_several_threads_are_reported_one_after_the_other(tile, sent):
+    threads = [threading.Thread(target=lambda x: [x + x for _ in range(10)], args=[tile()]) for _ in range(4)]
+    with checking():
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    told = [type(event) for event in sent if isinstance(event, events.OpStarted | events.OpEnded)]
+    assert told == [events.OpStarted, events.OpEnded] * 40
 
 
 def _raises(x):

@@ -78,6 +78,11 @@ def _with_a_tile_of_padding_counted(site):
     return _normalised(site, centred, centred.square().sum(-1, keepdim=True) / (centred.shape[-1] + 32))
 
 
+def _with_the_first_variance(site):
+    centred = site.inputs[0] - site.inputs[0].mean(-1, keepdim=True)
+    return _normalised(site, centred, centred[:, :1].square().mean(-1, keepdim=True))
+
+
 def _overwrite_input(site):
     tensor = site.tensors[1]
     damaged = _set(site.inputs[1], (..., slice(32), slice(32)), 0)
@@ -96,7 +101,7 @@ FAULTS = [
     ModelFault("add", 2, "it overwrites a tile of its input", _overwrite_input),
     ModelFault("add", 6, "the second operand is read from the first's buffer", lambda s: 2 * s.inputs[0]),
     ModelFault("layer_norm", 1, "the mean is not subtracted", _uncentred),
-    ModelFault("layer_norm", 2, "a tile of padding counts in the variance", _with_a_tile_of_padding_counted),
+    ModelFault("layer_norm", 2, "every row gets the first row's variance", _with_the_first_variance),
     ModelFault("layer_norm", 3, "the bias is left out", lambda s: s.result - s.inputs[2]),
     ModelFault("linear", 0, "the last tile of K is dropped", _without_a_tile_of_k),
     ModelFault("linear", 1, "the result is scaled by 0.95", lambda s: s.result * 0.95),
@@ -119,6 +124,8 @@ FAULTS = [
     ModelFault("slice", 0, "it starts at the tile's first row", lambda s: s.inputs[0][:, :1]),
     ModelFault("argmax", 0, "the index passes through bfloat16", lambda s: s.result.bfloat16().float()),
 ]  # fmt: skip
+TOO_SMALL = ModelFault("layer_norm", 2, "a tile of padding counts in the variance", _with_a_tile_of_padding_counted)
+"""It scales the result by 1.02, which is within what the bound allows a right kernel."""
 
 
 def spoilt(fault, result, operands):
