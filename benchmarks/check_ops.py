@@ -30,9 +30,13 @@ def _on(target: str, job: str, *arguments: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         command = ["python", str(ROOT / "benchmarks/checked_model.py"), job, json.dumps(arguments)]
         env = {**os.environ, "PYTHONPATH": str(ROOT / "tests/support"), "TT_METAL_SLOW_DISPATCH_MODE": "1"}
-        done = subprocess.run([DEVRUN, "--target", target, "-t", "2h", "--", *command], cwd=folder, env=env, capture_output=True)
+        done = subprocess.run(
+            [DEVRUN, "--target", target, "-t", "2h", "--", *command], cwd=folder, env=env, capture_output=True
+        )
         if done.returncode:
-            raise RuntimeError(f"{job} on {target} exited {done.returncode}: {done.stderr[-3000:].decode(errors='replace')}")
+            raise RuntimeError(
+                f"{job} on {target} exited {done.returncode}: {done.stderr[-3000:].decode(errors='replace')}"
+            )
         with open(f"{folder}/answer.json", encoding="utf-8") as file:  # noqa: PTH123
             return json.load(file)
 
@@ -51,7 +55,18 @@ def _times(file: str, tokens: list[int]) -> Iterator[Line]:
 
 def _memory() -> Iterator[Line]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [DEVRUN, "--target", "emu", "--log-dir", folder, "--check-ops", "--", sys.executable, "-c", _SMALL_OPS]
+        command = [
+            DEVRUN,
+            "--target",
+            "emu",
+            "--log-dir",
+            folder,
+            "--check-ops",
+            "--",
+            sys.executable,
+            "-c",
+            _SMALL_OPS,
+        ]
         few, many = (command_cost([*command, str(count)], repeats=1) for count in (2_000, 20_000))
     assert few.peak_mb and many.peak_mb
     yield Line("20,000 checked adds of a tile", many, "2,000", few, "no more memory", many.peak_mb < few.peak_mb + 2)
@@ -67,12 +82,16 @@ def _faults(file: str, tokens: list[int]) -> Iterator[Line]:
         if theirs:
             wrong, correlations = theirs["calls"][work]
             said += f"; on ttsim: {wrong} wrong"
-            below = " and ".join(f"{sum(each < limit for each in correlations)} below {limit}" for limit in (0.9999, 0.99))
+            below = " and ".join(
+                f"{sum(each < limit for each in correlations)} below {limit}" for limit in (0.9999, 0.99)
+            )
             peer = f"{below}; lowest {min(correlations):.5f}" if correlations else "not compared"
         yield Line(work, said, "comparison mode", peer, "that op alone", blamed == wanted)
     if theirs:
         mine, its = map(Cost, theirs["seconds"])
-        yield Line("checking a pass on ttsim", mine, "comparison mode", its, "half its time", 2 * mine.seconds <= its.seconds)
+        yield Line(
+            "checking a pass on ttsim", mine, "comparison mode", its, "half its time", 2 * mine.seconds <= its.seconds
+        )
 
 
 def measure() -> Iterator[Line]:

@@ -233,4 +233,4 @@ def test_neither_memory_nor_files_grow_with_the_number_of_ops(device, tile, monk
         tracemalloc.stop()
     assert later_tensors == tensors
     assert later_size - size < 200 * 30
-    assert len(list(tmp_path.iterdir())) == 1
+    assert len(list(tmp_path.iterdir())) == 2

@@ -5,6 +5,8 @@ import torch
 
 from devrun.opcheck import hook
 from devrun.opcheck.checker import checking
+from devrun.opcheck.collectives import expected_of_each_chip
+from devrun.reference import CannotJudgeError
 from devrun.wire.events import BOARD_VARIABLE
 
 import ttnn
@@ -54,9 +56,7 @@ def test_a_right_op_passes_and_one_that_is_wrong_on_one_chip_is_named_with_that_
     assert tally.first_wrong.text.startswith("on 1 of the mesh's 8 chips, and most on chip 5: ")
 
 
-def test_an_argument_that_may_change_the_sum_is_not_passed_over(x, monkeypatch):
-    monkeypatch.setattr(ttnn.all_reduce, "function", lambda x, **_: x)
-    with checking() as tally:
-        ttnn.all_reduce(x, cluster_axis=0, math_op="max")
-        ttnn.all_reduce(x)
-    assert (tally.judged, tally.not_judged) == (0, {"ttnn.all_reduce": 2})
+@pytest.mark.parametrize(("keywords", "why"), [({"cluster_axis": 0, "math_op": "max"}, "math_op"), ({}, "both axes")])
+def test_an_argument_that_may_change_the_sum_is_not_passed_over(keywords, why):
+    with pytest.raises(CannotJudgeError, match=why):
+        expected_of_each_chip("ttnn.all_reduce", [], keywords, [None] * 8, (2, 4))

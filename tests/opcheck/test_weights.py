@@ -6,7 +6,9 @@ from devrun.reference import Call, Format, HostTensor, lookup
 
 
 def drawn(*shape):
-    return HostTensor(torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).bfloat16(), Format.BFLOAT16)
+    return HostTensor(
+        torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).bfloat16(), Format.BFLOAT16
+    )
 
 
 @pytest.mark.parametrize("stored_as", [Format.BFLOAT16, Format.BFLOAT8_B])
@@ -15,7 +17,11 @@ def drawn(*shape):
     [
         Call("ttnn.matmul", (drawn(2, 5, 64), drawn(2, 64, 200))),
         Call("ttnn.matmul", (drawn(64, 5), drawn(64, 200)), {"transpose_a": True}),
-        Call("ttnn.linear", (drawn(5, 64),), {"input_tensor_b": drawn(64, 200), "bias": drawn(1, 200), "activation": "gelu"}),
+        Call(
+            "ttnn.linear",
+            (drawn(5, 64),),
+            {"input_tensor_b": drawn(64, 200), "bias": drawn(1, 200), "activation": "gelu"},
+        ),
     ],
 )
 def test_a_product_in_pieces_has_the_values_and_the_bound_of_the_whole(call, stored_as, monkeypatch):

@@ -60,8 +60,8 @@ class OpTally:
 _tallies: list[OpTally] = []
 _one_at_a_time = threading.RLock()
 """The supervisor knows one running op for each process."""
-_kept: list[str | None] = []
-"""The saved call of this process's first wrong op, once there is one."""
+_was_wrong = threading.Event()
+"""Once it is set, calls are saved under another label, which keeps the first wrong one."""
 
 
 @contextlib.contextmanager
@@ -121,7 +121,7 @@ def _run_and_judge(call: hook.TtnnCall, proceed: Callable[[], Any], lines: list[
         ttnn.synchronize_device(device)
         chips = device.get_num_devices()
         before = {key: Snapshot.of(tensor, chips) for key, tensor in tensors_among(call.operands).items()}
-        saved_as, saved_bytes = repro.save(call, before, device)
+        saved_as, saved_bytes = repro.save(call, before, device, "later" if _was_wrong.is_set() else "first")
     except Exception as error:
         _report(call, lines, _failed("its inputs could not be read", error))
         return proceed()
@@ -140,10 +140,8 @@ def _run_and_judge(call: hook.TtnnCall, proceed: Callable[[], Any], lines: list[
         return result
     finally:
         _report(call, lines, judgement)
-        if judgement.answer is Answer.WRONG and not _kept:
-            _kept.append(saved_as)
-        else:
-            repro.discard(saved_as)
+        if judgement.answer is Answer.WRONG:
+            _was_wrong.set()
 
 
 def _failed(what: str, error: Exception) -> OpJudgement:

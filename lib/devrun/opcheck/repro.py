@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -24,6 +24,8 @@ from devrun.wire.events import CALLS_VARIABLE
 import ttnn
 
 MOST_BYTES = 1 << 30
+_PROCESS = os.urandom(4).hex()
+"""A long command may use a process id twice, and a fork keeps this."""
 _LINE_LENGTH = 120
 _SCRIPT = '''"""One call of {name}, on the inputs that it had in the run. Exits with 1 if it is wrong."""
 
@@ -62,38 +64,33 @@ def _in_words(tensor: Any) -> str:
     return f"{tensor.dtype.name.lower()}{list(tensor.shape)} {tensor.layout.name.lower()} {place}"
 
 
-def save(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> tuple[str | None, int]:
-    """The stem of the two files, if any, and the length of the inputs. A full disk costs the files, not the run."""
+def save(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any, label: str) -> tuple[str | None, int]:
+    """Returns the stem of the two files, if any, and the length of the inputs. A full disk costs only the files.
+
+    They replace the last ones of that label. Writing over a file is several times as fast as filling a new one.
+    """
     folder, shards = os.environ.get(CALLS_VARIABLE), [snapshot.shards for snapshot in inputs.values()]
     if not folder or sum(shard.nbytes for each in shards for shard in each) > MOST_BYTES:
         return None, 0
-    stem = os.urandom(8).hex()
+    stem = f"{_PROCESS}-{os.getpid()}-{label}"
+    path = Path(folder, f"{stem}.pt")
     try:
-        Path(folder).mkdir(exist_ok=True)
-        Path(folder, f"{stem}.py").write_text(script(call, inputs, device), encoding="utf-8")
-        values, path = [torch.cat(each) if len(each) > 1 else each[0] for each in shards], Path(folder, f"{stem}.pt")
-        _spare().touch()
-        with _spare().replace(path).open("r+b", buffering=0) as file:
+        path.parent.mkdir(exist_ok=True)
+        with _overwriting(path.with_suffix(".py")) as file:
+            file.truncate(file.write(script(call, inputs, device).encode()))
+        with _overwriting(path) as file:
+            values = [torch.cat(each) if len(each) > 1 else each[0] for each in shards]
             # The older format has no checksum, which would take longer than the rest.
             torch.save(values, file, _use_new_zipfile_serialization=False)
             return stem, file.tell()
     except (OSError, RuntimeError):
-        discard(stem)
         with contextlib.suppress(OSError):
-            _spare().unlink()
+            path.unlink()
         return None, 0
 
 
-def discard(stem: str | None) -> None:
-    if stem:
-        with contextlib.suppress(OSError):
-            _spare().with_name(f"{stem}.py").unlink()
-            _spare().with_name(f"{stem}.pt").replace(_spare())
-
-
-def _spare() -> Path:
-    """The next call's inputs are written over those of the last, which is several times as fast as a new file."""
-    return Path(os.environ[CALLS_VARIABLE], f"spare-{os.getpid()}")
+def _overwriting(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0)
 
 
 def script(call: TtnnCall, inputs: Mapping[int, Snapshot], device: Any) -> str:
