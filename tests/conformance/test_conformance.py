@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from devrun.emu import api
+from devrun.emu.strict import Operation
+from devrun.reference import lookup
 from support import devrun
 
 CALLS = Path(__file__).with_name("calls")
@@ -40,5 +42,6 @@ def test_every_board_and_mesh_behaves_as_the_checks_say(target, board, checks, t
 
 def test_every_emulated_call_has_a_check():
     text = "".join(path.read_text() for path in CALLS.parent.glob("*/*.py"))
-    calls = [name for name, _ in inspect.getmembers(api, inspect.isfunction) if not name.startswith("_")]
+    members = inspect.getmembers(api, lambda each: inspect.isfunction(each) or isinstance(each, Operation))
+    calls = [name for name, _ in members if not name.startswith("_") and not lookup(f"ttnn.{name}")]
     assert [name for name in calls if not re.search(rf'(ttnn\.|"|import .*){name}\b', text)] == []

@@ -58,6 +58,8 @@ def test_a_right_kernel_passes_every_check_and_fills_its_row(run_probe):
         "neq_host_model": 0,
         "max_err_kernel": 0,
         "mean_err_kernel": 0,
+        "max_ulp_kernel": 0,
+        "pcc_kernel": 1,
         "eager_equal": True,
         "trace_equal": True,
         "checks": {check: {"status": "pass"} for check in COMMON},

@@ -120,6 +120,8 @@ def test_what_is_not_real_numbers_is_refused(value):
         (lambda x: np.roll(x, 32, axis=1), "moved tiles: (0, 0) holds what belongs in (0, 3)"),
         (lambda x: x[::-1], "unrelated values"),
         (lambda x: x + np.roll(x, 1), "related values (correlation 0.7"),
+        (lambda x: x * (1 + 0.02 * np.sin(50 * x)), "near the right values"),
+        (lambda x: x + 0.04 * np.sin(3 * x) * (abs(x) < 0.5) * np.sign(np.roll(x, 1)), "near the right values"),
         (lambda x: x - np.abs(np.roll(x, 1)), "always too low"),
         (lambda x: torch.tensor(x).bfloat16(), "lost precision"),
     ],

@@ -8,7 +8,7 @@ from devrun.emu import selection as _selection
 from devrun.emu import strict as _strict
 from devrun.emu.boards import Arch
 from devrun.emu.collectives import all_gather, all_reduce, reduce_scatter
-from devrun.emu.conv import Conv2dConfig, prepare_conv_bias, prepare_conv_weights
+from devrun.emu.conv import Conv2dConfig, conv2d, prepare_conv_bias, prepare_conv_weights
 from devrun.emu.device import (
     CoreCoord,
     MeshDevice,
@@ -22,7 +22,18 @@ from devrun.emu.device import (
     synchronize_device,
 )
 from devrun.emu.distribution import ConcatMeshToTensor, ReplicateTensorToMesh, ShardTensor2dMesh, ShardTensorToMesh
-from devrun.emu.elementwise import add, add_, maximum, minimum, multiply, multiply_, subtract, subtract_, typecast
+from devrun.emu.elementwise import (
+    UnaryOpType,
+    add,
+    add_,
+    maximum,
+    minimum,
+    multiply,
+    multiply_,
+    subtract,
+    subtract_,
+    typecast,
+)
 from devrun.emu.gather import embedding, grid_sample
 from devrun.emu.generic import (
     CBDescriptor,
@@ -39,6 +50,7 @@ from devrun.emu.matmul import (
     MatmulMultiCoreReuseMultiCastProgramConfig,
     MatmulMultiCoreReuseProgramConfig,
     WormholeComputeKernelConfig,
+    init_device_compute_kernel_config,
     linear,
     matmul,
 )
@@ -46,17 +58,23 @@ from devrun.emu.movement import (
     clone,
     concat,
     copy,
+    interleaved_to_sharded,
     pad,
     permute,
+    reallocate,
     reshape,
+    reshard,
+    sharded_to_interleaved,
     slice,
     squeeze,
+    tilize,
     tilize_with_val_padding,
     to_layout,
     to_memory_config,
     transpose,
     unsqueeze,
     unsqueeze_to_4D,
+    untilize,
 )
 from devrun.emu.opening import (
     DispatchCoreConfig,
@@ -69,9 +87,18 @@ from devrun.emu.opening import (
     open_mesh_device,
     set_fabric_config,
 )
-from devrun.emu.pool import max_pool2d
+from devrun.emu.pool import avg_pool2d, max_pool2d
 from devrun.emu.selection import bitcast, moreh_getitem
-from devrun.emu.sharding import CoreRange, CoreRangeSet, ShardOrientation, ShardSpec, num_cores_to_corerangeset
+from devrun.emu.sharding import (
+    CoreGrid,
+    CoreRange,
+    CoreRangeSet,
+    ShardOrientation,
+    ShardSpec,
+    ShardStrategy,
+    create_sharded_memory_config,
+    num_cores_to_corerangeset,
+)
 from devrun.emu.spec import (
     DRAM_MEMORY_CONFIG,
     L1_MEMORY_CONFIG,
@@ -115,7 +142,7 @@ mul = multiply
 sub = subtract
 mul_ = multiply_
 sub_ = subtract_
-div = _layers.OPERATIONS["divide"]
+div, clip, swish = (_layers.OPERATIONS[_name] for _name in ("divide", "clamp", "silu"))
 transformer = _strict.Namespace("transformer")
 experimental = _strict.Namespace("experimental", view=_selection.view)
 

@@ -36,7 +36,9 @@ def floating_tiles(name: str, arguments: Arguments) -> None:
             raise NotModelledError(f"ttnn.{name} of anything but floating-point tiles")
 
 
-def computed(name: str, rules: Rules | None = None, keywords: Sequence[str] = ()) -> Operation[..., Any]:
+def computed(
+    name: str, rules: Rules | None = None, keywords: Sequence[str] = (), *, takes_shards: bool = False
+) -> Operation[..., Any]:
     """Takes the entry's parameters, `memory_config` and `keywords`. Without `rules`, floating-point tiles only."""
     entry = entry_of(name)
     parameters = dict(entry.signature.parameters)
@@ -68,10 +70,10 @@ def computed(name: str, rules: Rules | None = None, keywords: Sequence[str] = ()
 
             its_spec = spec.but(shape=shape, dtype=kwargs.get("dtype"), memory_config=kwargs.get("memory_config"))
             target = view(tensors[0], first) if entry.in_place else kwargs.get("output_tensor") or its_spec
-            return launch(name, tensors, target, kernel, attributes=(program, index))
+            return launch(name, tensors, target, kernel, attributes=(program, index), takes_shards=takes_shards)
 
         outputs = tuple(output(index, shape) for index, shape in enumerate(shapes[program]))
-        return outputs if len(outputs) > 1 else outputs[0]
+        return list(outputs) if name == "split" else outputs if len(outputs) > 1 else outputs[0]
 
     operation.__name__ = name
     operation.__signature__ = signature  # type: ignore[attr-defined]

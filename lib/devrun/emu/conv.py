@@ -1,4 +1,4 @@
-"""ttnn's preparation of convolution weights on the host, for a sharded input, as the newest release lays them out."""
+"""conv2d, and the preparation of its weights on the host, for a sharded input, as the newest release lays them out."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from typing import Any
 import torch
 from torch.nn.functional import pad
 
+from devrun.emu.computed import entry_of, working
 from devrun.emu.device import MeshDevice
 from devrun.emu.movement import reshape
 from devrun.emu.sharding import ShardOrientation
 from devrun.emu.spec import TILE_SIZE, DataType, Layout, MemoryConfig, Spec, TensorMemoryLayout, round_up
-from devrun.emu.strict import NotModelledError, Options, require
-from devrun.emu.tensor import Tensor
-from devrun.emu.transfer import from_values, values_of
+from devrun.emu.storage import pack
+from devrun.emu.strict import NotModelledError, Options, modelled, require
+from devrun.emu.tensor import Tensor, launch
+from devrun.emu.transfer import from_values, to_device, values_of
 
 
 @dataclass(kw_only=True)
@@ -100,6 +102,55 @@ def prepare_conv_weights(*, weight_tensor: Tensor, weights_format: str, has_bias
     kernel_rows = shards.permute(1, 3, 2, 0).reshape(call.shards * height, -1, call.out_channels)
     matrix = pad(kernel_rows, (0, 0, 0, -kernel_rows.shape[1] % TILE_SIZE)).flatten(0, 1)
     return call.upload(matrix, call.in_channels * height * width, weight_tensor)
+
+
+@modelled
+def conv2d(
+    *,
+    input_tensor: Tensor,
+    weight_tensor: Tensor,
+    device: MeshDevice,
+    in_channels: int,
+    out_channels: int,
+    batch_size: int,
+    input_height: int,
+    input_width: int,
+    kernel_size: Sequence[int],
+    stride: Sequence[int] = (1, 1),
+    padding: Sequence[int] = (0, 0),
+    dilation: Sequence[int] = (1, 1),
+    groups: int = 1,
+    bias_tensor: Tensor | None = None,
+    dtype: DataType | None = None,
+    conv_config: Conv2dConfig | None = None,
+    compute_config: object = None,
+    memory_config: MemoryConfig | None = None,
+    return_output_dim: bool = False,
+    return_weights_and_bias: bool = False,
+) -> Any:
+    """The weights that it returns are on the device but keep their shape, and the result is interleaved."""
+    given, entry = locals(), entry_of("conv2d")
+    shape = {name: given[name] for name in list(entry.signature.parameters)[2:-2]}
+    require(device.l1_small_size, "Out of Memory: a convolution needs l1_small_size")
+    if weight_tensor.shape != (out_channels, in_channels // groups, *kernel_size):
+        raise NotModelledError("ttnn.conv2d with weights that are prepared")
+    if input_tensor.logical_volume() != batch_size * input_height * input_width * in_channels:
+        raise NotModelledError("ttnn.conv2d of an input with padding among its values")
+    operands = [to_device(each, device) for each in (input_tensor, weight_tensor, bias_tensor) if each]
+    added = [2 * each for each in padding] if len(padding) == 2 else [sum(padding[:2]), sum(padding[2:])]
+    windows = zip((input_height, input_width), added, kernel_size, stride, dilation, strict=True)
+    height, width = ((size + more - d * (k - 1) - 1) // s + 1 for size, more, k, s, d in windows)
+
+    def kernel(out: torch.Tensor, *values: torch.Tensor) -> None:
+        named = zip(("input_tensor", "weight_tensor", "bias_tensor"), map(working, values), strict=False)
+        pack(out, entry.exact(**dict(named), **shape))
+
+    rows = batch_size * height * width
+    spec = Spec((1, 1, rows, out_channels), dtype or input_tensor.dtype, Layout.TILE, memory_config or MemoryConfig())
+    result = launch("Conv2d", operands, spec, kernel, attributes=repr(shape), takes_shards=True)
+    kept = operands[1], operands[2] if bias_tensor else None
+    more = [(height, width)] * return_output_dim + [kept] * return_weights_and_bias
+    return (result, *more) if more else result
 
 
 def prepare_conv_bias(*, bias_tensor: Tensor, **keywords: Any) -> Tensor:

@@ -138,6 +138,9 @@ class MeshDevice(Strict):
             self._warned_of_allocation = True
             warning = "Allocating device buffers is potentially unsafe due to the existence of an active trace."
             print(warning, file=sys.stderr)
+        if shard := spec.memory_config.shard_spec:
+            corner = shard.grid.bounding_box().end
+            require(corner.x < self._grid.x and corner.y < self._grid.y, "The shard grid must fit the device's grid")
         buffer = Buffer(self._memories[spec.memory_config.buffer_type], spec)
         note_allocation(buffer.address, spec)
         return buffer

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import enum
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -11,6 +12,17 @@ from devrun.emu.spec import DataType, MemoryConfig
 from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, launch, view
+
+
+class UnaryOpType(enum.Enum):
+    """Those that are fused into other ops."""
+
+    RELU = enum.auto()
+    RELU6 = enum.auto()
+    GELU = enum.auto()
+    SILU = enum.auto()
+    SIGMOID = enum.auto()
+    TANH = enum.auto()
 
 
 def _binary(name: str) -> Callable[..., Tensor]:
@@ -23,7 +35,12 @@ def _binary(name: str) -> Callable[..., Tensor]:
         dtype: DataType | None = None,
         memory_config: MemoryConfig | None = None,
         output_tensor: Tensor | None = None,
+        activations: Sequence[UnaryOpType] = (),
+        input_tensor_a_activations: Sequence[UnaryOpType] = (),
     ) -> Tensor:
+        after, before = (tuple(each.name for each in given) for given in (activations, input_tensor_a_activations))
+        if max(len(after), len(before)) > 1:
+            raise NotModelledError("several fused activations")
         if not isinstance(input_tensor_a, Tensor):
             raise NotModelledError(f"ttnn.{name} with a {type(input_tensor_a).__name__} as its first operand")
         inputs = [input_tensor_a]
@@ -42,13 +59,15 @@ def _binary(name: str) -> Callable[..., Tensor]:
 
         def kernel(out: torch.Tensor, *values: torch.Tensor) -> None:
             first, second = (operand.to(working) for operand in (*values, *scalars))
-            pack(out, entry.exact(first, second))
+            pack(out, entry.exact(first, second, activations=after, input_tensor_a_activations=before))
 
         spec = input_tensor_a.spec.but(shape=shape, dtype=dtype, memory_config=memory_config)
         if entry.in_place:
             require(shape == input_tensor_a.shape, "In-place operations cannot broadcast their first operand")
             output_tensor = view(input_tensor_a, input_tensor_a.spec)
-        return launch("BinaryNg", inputs, output_tensor or spec, kernel, attributes=name)
+        alike = len({(each.shape, each.memory_config) for each in (spec, *(each.spec for each in inputs))}) == 1
+        program = name, after, before
+        return launch("BinaryNg", inputs, output_tensor or spec, kernel, attributes=program, takes_shards=alike)
 
     operation.__name__ = name
     return modelled(operation)

@@ -6,17 +6,19 @@ import math
 
 import torch
 
+from devrun.emu.computed import entry_of
 from devrun.emu.movement import to_layout
 from devrun.emu.spec import TILE_SIZE, DataType, Layout, MemoryConfig
 from devrun.emu.strict import NotModelledError, modelled, require
 from devrun.emu.tensor import Tensor, launch
+from devrun.reference import CannotJudgeError
 
 
 def _look_up(out: torch.Tensor, indices: torch.Tensor, table: torch.Tensor) -> None:
-    rows, flat = table.reshape(-1, table.shape[-1]), indices.flatten().to(torch.int32)
-    if flat.min() < 0 or flat.max() >= len(rows):
-        raise NotModelledError(f"ttnn.embedding with an index outside its {len(rows)} rows (a card reads stray memory)")
-    torch.index_select(rows, 0, flat, out=out.view(-1, rows.shape[1]))
+    try:
+        out.copy_(entry_of("embedding").exact(indices, table).view(out.shape))
+    except CannotJudgeError as error:
+        raise NotModelledError(f"ttnn.embedding with {error} (a card reads stray memory)") from None
 
 
 @modelled

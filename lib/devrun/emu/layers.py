@@ -34,7 +34,7 @@ def _norm(x: Spec, arguments: Arguments) -> None:
 
 
 def _attention(q: Spec, arguments: Arguments) -> None:
-    tensors = [each.spec for each in arguments.values() if isinstance(each, Tensor)]
+    tensors = _tensors(arguments)
     require(all(each.tiled and len(each.shape) == 4 for each in tensors), "Inputs to SDPA must be tilized and 4D")
     formats = (DataType.BFLOAT16, DataType.BFLOAT8_B)
     require(all(each.dtype in formats for each in tensors), "Data type of input tensor must be BFLOAT16 or BFLOAT8_B")
@@ -66,8 +66,29 @@ def _argmax(x: Spec, arguments: Arguments) -> Spec:
 
 def _upsample(x: Spec, arguments: Arguments) -> None:
     require(len(x.shape) == 4, "Input tensor of upsample must be 4D")
-    if x.tiled or x.dtype is not DataType.BFLOAT16 or arguments.get("mode", "nearest") != "nearest":
-        raise NotModelledError("ttnn.upsample other than to the nearest pixel of row-major bfloat16")
+    require(arguments.get("mode", "nearest") in ("nearest", "bilinear"), "Unsupported mode")
+    if x.tiled or x.dtype is not DataType.BFLOAT16:
+        raise NotModelledError("ttnn.upsample of other than row-major bfloat16")
+
+
+def _masked_softmax(x: Spec, arguments: Arguments) -> None:
+    floating_tiles("transformer.attention_softmax_", arguments)
+    require(arguments.get("attention_mask"), "Cannot apply divide by sqrt(head_size) using in-place version!")
+
+
+def _rotary(x: Spec, arguments: Arguments) -> None:
+    floating_tiles("experimental.rotary_embedding_llama", arguments)
+    require(not arguments.get("is_decode_mode"), "Sharded inputs for RoPE only support HEIGHT_SHARDED in decode mode")
+    require(all(each.dtype is DataType.BFLOAT16 for each in _tensors(arguments)), "All input tensors must be bfloat16")
+
+
+def _one_token(cache: Spec, arguments: Arguments) -> None:
+    floating_tiles("update_cache", arguments)
+    require(arguments["input"].shape[0] == 1, "Input tensor batch size must be 1")
+
+
+def _tensors(arguments: Arguments) -> list[Spec]:
+    return [each.spec for each in arguments.values() if isinstance(each, Tensor)]
 
 
 def _any_tensor(x: Spec, arguments: Arguments) -> None:
@@ -82,12 +103,19 @@ def _unary_keywords(name: str) -> list[str]:
 OPERATIONS: dict[str, Any] = {
     operation.__name__: operation  # type: ignore[attr-defined]
     for operation in (
-        *(computed(name, keywords=_unary_keywords(name)) for name in UNARY),
+        *(computed(name, keywords=_unary_keywords(name), takes_shards=True) for name in UNARY),
         *(computed(name) for name in ("eq", "ne", "gt", "ge", "lt", "le", "logical_and", "logical_or", "where")),
         *(computed(name, keywords=_COMPUTE) for name in ("sum", "mean", "max", "min")),
         computed("divide"),
         computed("argmax", _argmax),
         computed("softmax", keywords=_SOFTMAX),
+        computed("softmax_in_place", keywords=_SOFTMAX),
+        computed("scale_mask_softmax_in_place", keywords=[*_SOFTMAX, "is_causal_mask"]),
+        computed("transformer.attention_softmax_", _masked_softmax, ["causal_mask"]),
+        computed("experimental.rotary_embedding_llama", _rotary, _COMPUTE),
+        computed("fill_cache"),
+        computed("update_cache", _one_token),
+        computed("split", _any_tensor),
         computed("layer_norm", _norm, _COMPUTE),
         computed("rms_norm", _norm, _COMPUTE),
         computed("upsample", _upsample),

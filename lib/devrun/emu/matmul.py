@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from devrun.emu.device import CoreCoord
 from devrun.emu.movement import transpose
+from devrun.emu.sharding import CoreGrid
 from devrun.emu.spec import TILE_SIZE, DataType, MemoryConfig, Spec
 from devrun.emu.storage import pack
 from devrun.emu.strict import NotModelledError, Options, modelled, require
@@ -35,6 +37,10 @@ class WormholeComputeKernelConfig(Options):
     math_approx_mode: bool = True
     fp32_dest_acc_en: bool = False
     packer_l1_acc: bool = False
+
+
+def init_device_compute_kernel_config(arch: object, **fields: Any) -> WormholeComputeKernelConfig:
+    return WormholeComputeKernelConfig(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +132,7 @@ def matmul(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     program_config: ProgramConfig | None = None,
+    core_grid: CoreGrid | None = None,
     compute_kernel_config: WormholeComputeKernelConfig | None = None,
 ) -> Tensor:
     return linear.function(**locals())
@@ -143,6 +150,7 @@ def linear(
     memory_config: MemoryConfig | None = None,
     dtype: DataType | None = None,
     program_config: ProgramConfig | None = None,
+    core_grid: CoreGrid | None = None,
     compute_kernel_config: WormholeComputeKernelConfig | None = None,
 ) -> Tensor:
     input_tensor_a = transpose(input_tensor_a, -2, -1) if transpose_a else input_tensor_a
@@ -160,7 +168,7 @@ def linear(
     )
     shared = all(size == 1 for size in b.shape[:-2])
     require(shared or a.shape[:-2] == b.shape[:-2], "bmm expects input tensors of shapes BCMK*BCKN=BCMN")
-    fidelity = MathFidelity.LoFi if program_config else MathFidelity.HiFi2
+    fidelity = MathFidelity.LoFi if program_config or core_grid else MathFidelity.HiFi2
     compute = compute_kernel_config or WormholeComputeKernelConfig(math_fidelity=fidelity)
     if program_config:
         if device := input_tensor_a.device():

@@ -23,7 +23,7 @@ class MemoryView:
 
 
 class Memory:
-    """Interleaved banks. As on a card, a buffer has one address and takes the same room in every bank of every chip."""
+    """As on a card, a buffer has one address and takes the same room in every bank of every chip, even if sharded."""
 
     def __init__(self, name: str, banks: int, bank_bytes: int, chips: int = 1, alignment: int = 32) -> None:
         self._name, self._banks, self._bank_bytes, self._alignment = name, banks, bank_bytes, alignment
@@ -41,6 +41,8 @@ class Memory:
     def allocate(self, spec: Spec) -> int:
         pages = spec.nbytes // max(spec.page_bytes, 1)
         size = max(-(-pages // self._banks) * round_up(spec.page_bytes, self._alignment), self._alignment)
+        if shard := spec.memory_config.shard_spec:
+            size = max(size, round_up(spec.dtype.bytes_for(shard.shape[0] * shard.shape[1]), self._alignment))
         for address, room in self._gaps():
             if room >= size:
                 self._grow((address + size) * self._banks)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +19,10 @@ from devrun.emu.transfer import from_values, values_of
 
 def _assign(out: torch.Tensor, values: torch.Tensor) -> None:
     pack(out, values.reshape(out.shape))
+
+
+def _moving(name: str, *arguments: Any) -> Callable[[torch.Tensor, Any], object]:
+    return lambda out, values: out.copy_(entry_of(name).exact(values, *arguments))
 
 
 def _axis(dim: int, tensor: Tensor) -> int:
@@ -61,7 +65,53 @@ def tilize_with_val_padding(
 def to_memory_config(tensor: Tensor, memory_config: MemoryConfig) -> Tensor:
     if tensor.memory_config() == memory_config:
         return view(tensor, tensor.spec)
-    return launch("Copy", [tensor], tensor.spec.but(memory_config=memory_config), _assign)
+    return launch("Copy", [tensor], tensor.spec.but(memory_config=memory_config), _assign, takes_shards=True)
+
+
+@modelled
+def interleaved_to_sharded(input_tensor: Tensor, sharded_memory_config: MemoryConfig) -> Tensor:
+    if input_tensor.is_sharded() or not sharded_memory_config.is_sharded():
+        raise NotModelledError("ttnn.interleaved_to_sharded other than from interleaved to sharded memory")
+    return to_memory_config(input_tensor, sharded_memory_config)
+
+
+@modelled
+def sharded_to_interleaved(input_tensor: Tensor, memory_config: MemoryConfig | None = None) -> Tensor:
+    if not input_tensor.is_sharded():
+        return view(input_tensor, input_tensor.spec)
+    require(not (memory_config and memory_config.is_sharded()), "Output memory config must be Interleaved")
+    return to_memory_config(input_tensor, memory_config or MemoryConfig())
+
+
+@modelled
+def reshard(input_tensor: Tensor, output_memory_config: MemoryConfig) -> Tensor:
+    require(input_tensor.is_sharded() and output_memory_config.is_sharded(), "input and output must be sharded")
+    return to_memory_config(input_tensor, output_memory_config)
+
+
+@modelled
+def reallocate(input_tensor: Tensor, memory_config: MemoryConfig | None = None) -> Tensor:
+    """Frees its input first, so the result may take that place or a lower one."""
+    spec = input_tensor.spec.but(memory_config=memory_config)
+    held = launch("Copy", [input_tensor], spec.but(memory_config=MemoryConfig()), _assign, takes_shards=True)
+    input_tensor.deallocate(True)
+    return launch("Move", [held], spec, _assign, takes_shards=True)
+
+
+@modelled
+def tilize(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None, dtype: DataType | None = None) -> Tensor:
+    require(not input_tensor.spec.tiled, "Can only tilize row major data")
+    if any(size % TILE_SIZE for size in input_tensor.spec.shape[-2:]):
+        raise NotModelledError("ttnn.tilize of a shape that is not whole tiles")
+    return to_layout(input_tensor, Layout.TILE, dtype, memory_config)
+
+
+@modelled
+def untilize(input_tensor: Tensor, *, memory_config: MemoryConfig | None = None) -> Tensor:
+    require(input_tensor.spec.tiled, "Can only untilize tile major data")
+    if input_tensor.spec.shape != input_tensor.spec.padded:
+        raise NotModelledError("ttnn.untilize of a shape that is not whole tiles")
+    return to_layout(input_tensor, Layout.ROW_MAJOR, None, memory_config)
 
 
 @modelled
@@ -136,8 +186,8 @@ def slice(
     spec = old.but(shape=[len(each) for each in ranges], memory_config=memory_config)
     if spec == old:
         return view(input_tensor, spec)
-    window = tuple(builtins.slice(each.start, each.stop, each.step) for each in ranges)
-    return launch("Slice", [input_tensor], spec, lambda out, x: out.copy_(x[window]), attributes=tuple(ranges))
+    window = tuple(zip(*((each.start, each.stop, each.step) for each in ranges), strict=True))
+    return launch("Slice", [input_tensor], spec, _moving("slice", *window), attributes=window)
 
 
 @modelled
@@ -158,7 +208,7 @@ def concat(tensors: Sequence[Tensor], dim: int = 0, *, memory_config: MemoryConf
         require(tensor.layout is first.layout, "All Tensors should have same layouts.")
     joined = (*before, sum(tensor.shape[axis] for tensor in tensors), *after)
     spec = first.but(shape=joined, memory_config=memory_config or MemoryConfig())
-    return launch("Concat", tensors, spec, lambda out, *parts: out.copy_(torch.cat(parts, axis)), attributes=axis)
+    return launch("Concat", tensors, spec, lambda out, *parts: _moving("concat", axis)(out, parts), attributes=axis)
 
 
 @modelled
@@ -181,10 +231,7 @@ def pad(
     spec = old.but(shape=shape, memory_config=memory_config)
     if spec == old:
         return view(input_tensor, spec)
-
-    def kernel(out: torch.Tensor, x: torch.Tensor) -> None:
-        out.copy_(entry_of("pad").exact(x, amounts, value))
-
+    kernel = _moving("pad", amounts, value)
     # Padding that stays inside the last tiles is filled in place, so the result shares the input's buffer.
     in_place = old.tiled and spec.padded == old.padded and spec.memory_config == old.memory_config
     output = view(input_tensor, spec) if in_place else spec
@@ -200,7 +247,7 @@ def permute(input_tensor: Tensor, dims: Sequence[int], *, memory_config: MemoryC
     if order == unchanged:
         return to_memory_config(input_tensor, memory_config or old.memory_config)
     spec = old.but(shape=[old.shape[axis] for axis in order], memory_config=memory_config)
-    return launch("Permute", [input_tensor], spec, lambda out, x: out.copy_(x.permute(order)), attributes=order)
+    return launch("Permute", [input_tensor], spec, _moving("permute", order), attributes=order)
 
 
 @modelled

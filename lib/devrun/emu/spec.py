@@ -122,12 +122,31 @@ class Spec:
     """The padded shape, if it has more tiles than the values need."""
 
     def __post_init__(self) -> None:
-        if self.memory_config.is_sharded() or self.memory_config.shard_spec is not None:
-            raise NotModelledError("sharded memory")
         object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
         if not isinstance(self.dtype, DataType) or not isinstance(self.layout, Layout):
             raise TypeError(f"expected a ttnn dtype and a ttnn layout, not {self.dtype!r} and {self.layout!r}")
         require(self.tiled or self.dtype is not DataType.BFLOAT8_B, "Layout must be Layout::TILE for bfloat8_b")
+        if self.memory_config.is_sharded():
+            self._check_shards()
+
+    def _check_shards(self) -> None:
+        config = self.memory_config
+        if config.shard_spec is None or config.buffer_type is not BufferType.L1:
+            raise NotModelledError("sharded memory without a shard spec, or outside L1")
+        (height, width), grid = config.shard_spec.shape, config.shard_spec.grid
+        whole_tiles = height % TILE_SIZE == width % TILE_SIZE == 0
+        require(whole_tiles or not self.tiled, f"Physical shard shape ({height}, {width}) must be tile sized!")
+        rows, columns = math.prod(self.padded[:-1]), self.padded[-1]
+        if config.memory_layout is TensorMemoryLayout.HEIGHT_SHARDED:
+            require(width == columns, f"Shard width {width} must match physical width {columns} for height sharded")
+        elif config.memory_layout is TensorMemoryLayout.WIDTH_SHARDED:
+            require(height == rows, f"Shard height {height} must match physical height {rows} for width sharded")
+        down, across = -(-rows // height), -(-columns // width)
+        require(down * across <= grid.num_cores(), f"Number of shards {down * across} must not exceed number of cores")
+        if config.memory_layout is TensorMemoryLayout.BLOCK_SHARDED:
+            size = grid.bounding_box().grid_size()
+            x, y = (across, down) if config.shard_spec.orientation.name == "ROW_MAJOR" else (down, across)
+            require(x <= size.x and y <= size.y, f"Number of shards {x}x{y} must not exceed the grid")
 
     @property
     def tiled(self) -> bool:
@@ -153,7 +172,13 @@ class Spec:
 
     def but(self, **changes: Any) -> Spec:
         """This spec with changes. As in ttnn's optional arguments, None changes nothing."""
-        return replace(self, stored=None, **{name: value for name, value in changes.items() if value is not None})
+        given = {name: value for name, value in changes.items() if value is not None}
+        reshapes = (
+            tuple(given.get("shape", self.shape)) != self.shape or given.get("layout", self.layout) != self.layout
+        )
+        if reshapes and self.memory_config.is_sharded() and "memory_config" not in given:
+            raise NotModelledError("giving a sharded tensor another shape or layout")
+        return replace(self, stored=None, **given)
 
     def padded_to(self, padded: Iterable[int]) -> Spec:
         """This spec in these whole tiles."""

@@ -3,6 +3,8 @@
 import difflib
 import functools
 import inspect
+import re
+import traceback
 import types
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -11,6 +13,7 @@ from devrun.wire.rows import NOT_MODELLED
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_NOT_THE_USERS = re.compile(r"/devrun/(emu|opcheck|probe|reference)/|^<|/lib/python3[\d.]*/\w+\.py$")
 
 
 class NotModelledError(NotImplementedError):
@@ -18,6 +21,15 @@ class NotModelledError(NotImplementedError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{NOT_MODELLED} {what}. Run on real ttnn with `devrun --target sim`.")
+
+
+def at_users_line(error: BaseException) -> str | None:
+    """One line for a call that the emulation lacks, in place of a traceback. None for any other error."""
+    if not str(error).startswith(NOT_MODELLED):
+        return None
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if not _NOT_THE_USERS.search(each.filename)), None)
+    return f"{frame.filename}:{frame.lineno}: {error}" if frame else str(error)
 
 
 def require(condition: object, message: str) -> None:

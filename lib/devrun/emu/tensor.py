@@ -134,6 +134,7 @@ def launch(
     *,
     attributes: Hashable = (),
     padding: float | None = None,
+    takes_shards: bool = False,
 ) -> Tensor:
     """Run one device operation on each chip, or record it in the open trace.
 
@@ -141,6 +142,9 @@ def launch(
     `Tensor`, or a trace would keep that tensor's buffer from being reused. `attributes` are the arguments that make
     this a different program. `padding` is what the operation writes to the tile padding, if it promises anything.
     """
+    specs = [each.spec if isinstance(each, Tensor) else each for each in (*inputs, output)]
+    if not takes_shards and any(spec.memory_config.is_sharded() for spec in specs):
+        raise NotModelledError(f"{name} with sharded tensors")
 
     def on_each_chip(*tensors: Sequence[torch.Tensor]) -> None:
         for on_one_chip in zip(*tensors, strict=True):

@@ -59,6 +59,8 @@ class Rules(NamedTuple):
             (Role.TIME, ("ms_*",)),
             (Role.BIAS, ("mean_err_*",)),
             (Role.CORRELATION, CORRELATION_KEYS),
+            # They restate the errors, and one result near zero decides the first.
+            (Role.OTHER, ("max_ulp_*", "pcc_*")),
             (Role.ERROR, ("max_err_*", "neq_*", "device_ops_*", "peak_l1_*", "bytes_moved_*", CYCLES_METRIC)),
         ):
             if any(fnmatchcase(key.lower(), glob.lower()) for glob in globs):

@@ -15,9 +15,10 @@ from devrun.probe.declaration import Baseline, Outcome, Trial
 from devrun.probe.device import Device, NotTraceable, as_tensors, describe, read_all
 from devrun.probe.graph import Footprint, footprint
 from devrun.probe.guards import Guards
-from devrun.probe.inputs import ExpectedResults, draw, error_metrics
+from devrun.probe.inputs import ExpectedResults, closeness_metrics, draw, error_metrics
 from devrun.probe.mesh import split
 from devrun.probe.scorecard import Scorecard
+from devrun.reference.closeness import Closeness
 from devrun.reference.comparison import Comparison, compare
 
 
@@ -65,6 +66,7 @@ class CaseRun:
         kinds = [
             "max_err",
             "mean_err",
+            *Closeness._fields,
             *["ms", "ms_device"] * self._options.timed,
             *Footprint._fields * (not self._lacks("footprint")),
         ]
@@ -138,6 +140,7 @@ class CaseRun:
         if not self._lacks("values"):
             theirs = split(read_all(outputs), checks.parts) if whole else read_all(outputs)
             self._scorecard.metrics.update(error_metrics(name, expected.split(checks.parts).compare(theirs)))
+            self._scorecard.metrics.update(closeness_metrics(name, theirs, expected, outputs, checks.parts))
             for position, part in enumerate(checks.parts if baseline.must_equal else ()):
                 comparison = compare(checks.results[position], theirs[position])
                 problem = None if comparison else f"the kernel differs from it: {part.label}{comparison}"

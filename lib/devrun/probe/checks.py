@@ -8,19 +8,23 @@ the memory around that output can be watched as well.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from devrun.errors import UserError
 from devrun.probe import cycles, tensors
 from devrun.probe.artifacts import WrongResult
+from devrun.probe.auto_bound import AutoBound
 from devrun.probe.binding import Binding, why_unjudged
 from devrun.probe.declaration import Trial
 from devrun.probe.device import Device, NotTraceable, Tensors, read_all
 from devrun.probe.guards import Guards
-from devrun.probe.inputs import ExpectedResults, InputSet, as_arrays, error_metrics
+from devrun.probe.inputs import ExpectedResults, InputSet, as_arrays, closeness_metrics, error_metrics
 from devrun.probe.mesh import Part, difference, disagreement, split
 from devrun.probe.poison import Poison
 from devrun.probe.scorecard import Scorecard
@@ -59,6 +63,7 @@ class CommonChecks:
         self._second_results: list[Array] = []
         self._forms: list[dict[str, Any]] = []
         self._bindings: list[list[Binding]] = []
+        self._auto_bound: AutoBound | None = None
         self.outputs: Tensors = []
         """Those of the first call."""
         self.results: list[Array] = []
@@ -71,9 +76,7 @@ class CommonChecks:
     def first_call(self) -> ExpectedResults | None:
         """Returns what was expected, or None if the shape is wrong, so that nothing else can be judged."""
         self._scorecard.start("first call")
-        self.outputs = self._device.call(self._trial.kernel, self._first.device)
-        if not all(tensors.is_on_device(output) for output in self.outputs):
-            raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
+        self.outputs = self._call(self._trial.kernel, record=not self._trial.as_accurate_as)
         self._forms = [tensors.form(output) for output in self.outputs]
         mesh, shards = self._device.mesh, self._trial.shards_of(len(self.outputs))
         shapes = [mesh.whole_shape(output.shape, shard) for output, shard in zip(self.outputs, shards, strict=True)]
@@ -91,9 +94,14 @@ class CommonChecks:
             return None
         self.parts = mesh.parts(shapes, shards)
         if self._has_values:
+            self._record_stock_function()
+            expected = self._with_auto_bound(expected, self._first)
             comparisons = expected.split(self.parts).compare(self.results)
             self._judge_values("bound", comparisons, self.results, expected, self._first)
             self._scorecard.metrics.update(error_metrics("kernel", comparisons))
+            self._scorecard.metrics.update(
+                closeness_metrics("kernel", self.results, expected, self.outputs, self.parts)
+            )
             self._scorecard.metrics["neq_host_model"] = self._unequal_to_host_model(expected)
         return expected
 
@@ -121,7 +129,7 @@ class CommonChecks:
     def second_input(self) -> None:
         """Judge the result that the last warm call gave."""
         self._scorecard.start(MODEL_STEP)
-        expected = ExpectedResults.of(self._trial, self._second.values)
+        expected = self._with_auto_bound(ExpectedResults.of(self._trial, self._second.values), self._second)
         comparisons = expected.split(self.parts).compare(self._second_results)
         cause = "" if all(comparisons) else self._second_cause()
         repeats = all(map(same_bits, self._second_results, self.results))
@@ -131,6 +139,8 @@ class CommonChecks:
         for position, bindings in enumerate(zip(*self._bindings, strict=True)):
             if why := why_unjudged(bindings):
                 cure = "tighten it, or give inputs whose results are larger"
+                if self._auto_bound:
+                    cure = "probe fewer ops at a time, give them more precision, or use --check-ops"
                 self._scorecard.judge("bound", f"{_which(position, self.outputs)}{_TOO_WIDE}: {why}; {cure}")
 
     def trace(self, loop: int) -> None:
@@ -163,6 +173,33 @@ class CommonChecks:
                 tensor.deallocate(True)
             self._guards.read_spare_pages()
             self._judge_guards()
+
+    def _call(self, function: Callable[..., Any], *, record: bool) -> Tensors:
+        """On the first inputs."""
+        records = record and self._trial.has_auto_bound and self._has_values
+        auto_bound = AutoBound(self._first.device, len(self._device.mesh.ids)) if records else None
+        with auto_bound.recording() if auto_bound else contextlib.nullcontext():
+            outputs = self._device.call(function, self._first.device)
+        if not all(tensors.is_on_device(output) for output in outputs):
+            raise TypeError("the kernel returned a tensor on the host; leave the result on the device")
+        if auto_bound:
+            auto_bound.end(outputs)
+            self._auto_bound = auto_bound
+        return outputs
+
+    def _record_stock_function(self) -> None:
+        if self._trial.as_accurate_as and self._inputs_are_allocated():
+            self._scorecard.start("as_accurate_as")
+            stock = self._call(self._trial.as_accurate_as, record=True)
+            theirs, ours = ([tuple(output.shape) for output in call] for call in (stock, self.outputs))
+            if theirs != ours:
+                raise UserError(f"its outputs have the shapes {theirs}, and the kernel's {ours}")
+            self._scorecard.start(MODEL_STEP)
+
+    def _with_auto_bound(self, expected: ExpectedResults, inputs: InputSet) -> ExpectedResults:
+        if self._auto_bound is None:
+            return expected
+        return expected.allowing(self._auto_bound.errors(inputs.values, inputs.parts), self.parts)
 
     def _mesh_problem(self, shape_problem: str | None) -> str | None:
         chips = len(self._device.mesh.ids)
@@ -270,7 +307,10 @@ class CommonChecks:
         for position in range(len(self._first.values) if len(self._first.values) > 1 else 0):
             mixed = list(self._second.values)
             mixed[position] = self._first.values[position]
-            if all(ExpectedResults.of(self._trial, mixed).split(self.parts).compare(self._second_results)):
+            expected = self._with_auto_bound(
+                ExpectedResults.of(self._trial, mixed), replace(self._second, values=mixed)
+            )
+            if all(expected.split(self.parts).compare(self._second_results)):
                 return f"input {position} was still read from the first call's tensor: {cure}\n"
         if any((values < 0).all() for values in self._second.values):
             return "wrong only for the all-negative input, as when zero padding leaks into the result\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -150,8 +150,9 @@ class Trial:
     model: Callable[..., Any]
     """Takes each input as the device holds it, as a read-only float64 array (int64 for an integer type), and
     returns the exact result, in the logical shape of the kernel's output."""
-    bound: float | Callable[..., Any] = 0.0
-    """The absolute error allowed: a number, or a function called like `model` whose result broadcasts to it."""
+    bound: Literal["auto"] | float | Callable[..., Any] = 0.0
+    """The absolute error allowed: a number, or a function called like `model` whose result broadcasts to it. With
+    "auto", it is derived from the ttnn ops that the kernel calls."""
     rtol: float = 0.0
     """Allowed on top of `bound`, as a share of the model's value. With neither, the result must be exact."""
     host_model: Callable[..., Any] | None = None
@@ -166,13 +167,23 @@ class Trial:
     """Frees what the set-up put on the device."""
     output_shard: Sharded | Sequence[Sharded | None] | None = None
     """On a mesh, how the chips' outputs make up the model's result. By default each has all of it."""
+    as_accurate_as: Callable[..., Any] | None = None
+    """With `bound="auto"`, for a kernel in C++: stock ttnn, called like the kernel, whose ops give the bound."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.bound, str) and not self.has_auto_bound:
+            raise ValueError(f'a Trial\'s bound is "auto", a number or a function, not {self.bound!r}')
+        if self.as_accurate_as is not None and not (self.has_auto_bound and callable(self.as_accurate_as)):
+            raise TypeError('as_accurate_as is a function, such as ttnn.gelu, and goes with bound="auto"')
         _check_all("inputs", self.inputs, Input)
         _check_all("baselines", self.baselines.values(), Baseline)
         _check_all("checks", self.checks.values(), Check)
         for shard in self._output_shards:
             _check_shard("output_shard", shard)
+
+    @property
+    def has_auto_bound(self) -> bool:
+        return isinstance(self.bound, str) and self.bound == "auto"
 
     @property
     def _output_shards(self) -> list[Sharded | None]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from devrun.probe import tensors
 from devrun.probe.binding import Binding
@@ -15,8 +16,11 @@ from devrun.probe.declaration import Input, Sharded, Trial, negative, normal
 from devrun.probe.device import Device, Tensors
 from devrun.probe.guards import Guards
 from devrun.probe.mesh import Part, join, split
+from devrun.reference import Answer, Format, HostTensor, Uncertainty, judge_values
 from devrun.reference.chunks import Array, as_array
+from devrun.reference.closeness import closeness
 from devrun.reference.comparison import Comparison, compare
+from devrun.reference.uncertainty import DEVIATIONS
 
 import ttnn
 
@@ -89,14 +93,28 @@ class ExpectedResults:
     values: list[Array]
     bounds: list[Array]
     rtol: float
+    carried: Sequence[Uncertainty] = ()
+    """With `bound="auto"`, what the bounds were made from, for each part. It judges groups of elements too."""
+    in_groups: Sequence[Array] = ()
+    """What the bounds then come to, since noise averages out."""
 
     @classmethod
     def of(cls, trial: Trial, inputs: Sequence[Array]) -> ExpectedResults:
         values = as_arrays(trial.model(*inputs))
-        bounds = as_arrays(trial.bound(*inputs) if callable(trial.bound) else trial.bound)
+        given = trial.bound(*inputs) if callable(trial.bound) else trial.bound
+        bounds = as_arrays(0.0 if trial.has_auto_bound else given)
         if len(bounds) not in (1, len(values)):
             raise ValueError(f"the model gives {len(values)} outputs, but there are {len(bounds)} bounds")
         return cls(values, bounds * (len(values) // len(bounds)), trial.rtol)
+
+    def allowing(self, carried: Sequence[Uncertainty], parts: Sequence[Part]) -> ExpectedResults:
+        """With the bounds that follow from each part's uncertainty."""
+        bounds, in_groups = ([np.zeros(values.shape) for values in self.values] for _ in range(2))
+        for part, error in zip(parts, carried, strict=True):
+            averaged = error.limit + error.noise * max(1, DEVIATIONS / self.values[part.tensor].size ** 0.5)
+            for whole, bound in ((bounds, error.bound), (in_groups, averaged)):
+                whole[part.tensor][part.region] = bound.nan_to_num(np.inf, np.inf).numpy()
+        return ExpectedResults(self.values, bounds, self.rtol, carried, in_groups)
 
     def shape_problem(self, shapes: Sequence[Sequence[int]]) -> str | None:
         found, wanted = [tuple(shape) for shape in shapes], [values.shape for values in self.values]
@@ -105,7 +123,8 @@ class ExpectedResults:
         return f"the output has the shape {' and '.join(map(str, found))}, the model {' and '.join(map(str, wanted))}"
 
     def bindings(self, inputs: Sequence[Array]) -> list[Binding]:
-        return [Binding.of(*output, self.rtol, inputs) for output in zip(self.values, self.bounds, strict=True)]
+        outputs = zip(self.values, self.in_groups or self.bounds, strict=True)
+        return [Binding.of(*output, self.rtol, inputs) for output in outputs]
 
     def split(self, parts: Sequence[Part]) -> ExpectedResults:
         """With an entry for each part in place of each output."""
@@ -113,13 +132,31 @@ class ExpectedResults:
         for position, part in enumerate(parts):
             if part.region and bounds[position].ndim:
                 bounds[position] = np.broadcast_to(bounds[position], self.values[part.tensor].shape)[part.region]
-        return ExpectedResults(split(self.values, parts), bounds, self.rtol)
+        return ExpectedResults(split(self.values, parts), bounds, self.rtol, self.carried)
 
     def compare(self, actual: Sequence[Array]) -> list[Comparison]:
-        return [
+        comparisons = [
             compare(got, wanted, rtol=self.rtol, atol=bound)
             for got, wanted, bound in zip(actual, self.values, self.bounds, strict=True)
         ]
+        for position, error in enumerate(self.carried):
+            if comparisons[position]:
+                got, wanted = (torch.tensor(each[position], dtype=torch.float64) for each in (actual, self.values))
+                slack = self.rtol * wanted.abs().nan_to_num(0, 0)
+                together = judge_values(got, HostTensor(wanted, Format.FLOAT32, error + slack))
+                if together.answer is Answer.WRONG:
+                    comparisons[position] = replace(
+                        comparisons[position], ok=False, text=together.text, where=together.where
+                    )
+        return comparisons
+
+
+def closeness_metrics(
+    path: str, results: Sequence[Array], expected: ExpectedResults, outputs: Tensors, parts: Sequence[Part]
+) -> dict[str, float]:
+    formats = [Format[outputs[part.tensor].dtype.name] for part in parts]
+    found = closeness(zip(results, split(expected.values, parts), formats, strict=True))
+    return {f"{kind}_{path}": value for kind, value in found._asdict().items()}
 
 
 def error_metrics(path: str, comparisons: Sequence[Comparison]) -> dict[str, float]:

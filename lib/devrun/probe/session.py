@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from devrun.emu.strict import at_users_line
 from devrun.errors import UserError
 from devrun.probe import profiler
 from devrun.probe.artifacts import ArtifactStore
@@ -93,9 +94,10 @@ class Session:
                 scorecard.end(Status.ERROR, f"in {scorecard.step}: {error}")
                 self._output.note(f"{name}: {error}")
             except (Exception, SystemExit) as error:  # a kernel's sys.exit(0) must not end the probe as a pass
-                traceback.print_exc()
-                scorecard.end(Status.ERROR, f"in {scorecard.step}: {describe(error)}")
-                raised = describe(error)
+                if not (unmodelled := at_users_line(error)):
+                    traceback.print_exc()
+                raised = unmodelled or describe(error)
+                scorecard.end(Status.ERROR, f"in {scorecard.step}: {raised}")
             # Only now is the error gone, and with it the tensors that its frames held.
             if raised and not device.answers():
                 self._output.trouble = f"a device error in {name} stopped the probe: {raised}"

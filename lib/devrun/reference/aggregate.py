@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from devrun.reference.chunks import TILE
 from devrun.reference.uncertainty import DEVIATIONS, Uncertainty
 
+_WHOLE = "the whole result"
 _SURPRISE = DEVIATIONS**2 / 2
 """A right group is outside its bound with a probability below exp(-_SURPRISE)."""
 
@@ -26,7 +27,8 @@ class GroupError(NamedTuple):
 
 
 def worst_group(error: torch.Tensor, exact: torch.Tensor, allowed: Uncertainty) -> GroupError:
-    parts = [torch.atleast_2d(each.expand(exact.shape)) for each in (error, exact, allowed.limit, allowed.noise)]
+    given = error, exact, allowed.around_shift.limit, allowed.noise, allowed.shift
+    parts = [torch.atleast_2d(each.expand(exact.shape)) for each in given]
     worst = _worst(*parts)
     if worst.share <= 1:
         return worst
@@ -36,13 +38,42 @@ def worst_group(error: torch.Tensor, exact: torch.Tensor, allowed: Uncertainty) 
     return _worst(*(part * counted for part in parts))
 
 
-def _worst(error: torch.Tensor, exact: torch.Tensor, limit: torch.Tensor, noise: torch.Tensor) -> GroupError:
-    variance, energy = noise.square(), exact.square()
-    terms = error.square(), limit.square(), variance, variance.square(), energy
-    terms += error * exact, limit * exact.abs(), variance * energy  # type: ignore[assignment]
-    strips = torch.stack([_sum_runs(term, -1) for term in terms])
+def scale_of_rows(error: torch.Tensor, exact: torch.Tensor, allowed: Uncertainty) -> GroupError:
+    """The slope of the whole result, in which what is chance for each row averages out."""
+    size, even = exact.abs(), allowed.around_shift
+    energy, rows = size.square().sum(), torch.atleast_2d(even.by_row * size).sum(-1).flatten()
+    # Equal rows have equal errors, and count as one large row.
+    _, kinds = torch.atleast_2d(size).sum(-1).flatten().unique(return_inverse=True)
+    chance = torch.bincount(kinds, rows).norm() + DEVIATIONS * (even.noise * size).norm()
+    slack, middle = (
+        (((even.limit - even.by_row) * size).sum() + chance) / energy,
+        (allowed.shift * exact).sum() / energy,
+    )
+    slope = (error * exact).sum() / energy
+    text = _scaled(_WHOLE, 1 + slope, 1 + middle - slack, 1 + middle + slack)
+    return GroupError(float(((slope - middle).abs() / slack).nan_to_num(0)), _WHOLE, text)
+
+
+def _scaled(name: str, slope: torch.Tensor, low: torch.Tensor, high: torch.Tensor) -> str:
+    return f"{name} is scaled by {slope:.4g}; rounding explains {low:.4g} to {high:.4g}"
+
+
+def _terms(*parts: torch.Tensor) -> Iterator[torch.Tensor]:
+    """One at a time, since each is as large as the result. `_tests` names their sums."""
+    error, exact, limit, noise, shift = parts
+    error, variance, energy = error - shift, noise.square(), exact.square()
+    yield from (variance, energy)
+    for one, other in ((error, error), (limit, limit), (variance, variance), (error, exact), (shift, exact)):
+        yield one * other
+    yield limit * exact.abs()
+    yield variance * energy
+    yield (limit * noise).square_()
+
+
+def _worst(*parts: torch.Tensor) -> GroupError:
+    strips = torch.stack([_sum_runs(term, -1) for term in _terms(*parts)])
     groups: list[tuple[torch.Tensor, Callable[[tuple[int, ...]], str]]] = [
-        (strips.flatten(1).sum(1), lambda _: "the whole result"),
+        (strips.flatten(1).sum(1), lambda _: _WHOLE),
         (_sum_runs(strips, -2), lambda index: f"tile {index}"),
         (strips.sum(-1), lambda index: f"row {index[0] if len(index) == 1 else index}"),
     ]
@@ -62,7 +93,7 @@ def _sum_runs(values: torch.Tensor, dim: int) -> torch.Tensor:
 
 
 def _tests(sums: torch.Tensor, name: Callable[[tuple[int, ...]], str]) -> Iterator[GroupError]:
-    errors, limits, variance, variance_squared, energy, along, limit_along, variance_along = sums
+    variance, energy, errors, limits, variance_squared, along, shift_along, limit_along, variance_along, mixed = sums
 
     def worst(found: torch.Tensor, allowed: torch.Tensor) -> tuple[float, tuple[int, ...]]:
         shares = (found.abs() / allowed).nan_to_num(0)
@@ -70,14 +101,16 @@ def _tests(sums: torch.Tensor, name: Callable[[tuple[int, ...]], str]) -> Iterat
 
     allowed = limit_along + DEVIATIONS * variance_along.sqrt()
     share, at = worst(along, allowed)
-    slope, slack = 1 + along[at] / energy[at], allowed[at] / energy[at]
-    yield GroupError(share, name(at), f"{name(at)} is scaled by {slope:.4g}; rounding explains 1 +- {slack:.2g}")
+    slope, low, high = (1 + (shift_along[at] + each) / energy[at] for each in (along[at], -allowed[at], allowed[at]))
+    yield GroupError(share, name(at), _scaled(name(at), slope, low, high))
 
     # Laurent and Massart's tail bound for a weighted sum of squares of normal variables, with the root of the
     # summed squares of the weights in place of the largest weight, which is what a group of one element needs.
     spread = variance_squared.sqrt()
     largest = torch.minimum(spread, 4 * variance_squared / variance).nan_to_num(0)
-    allowed = limits.sqrt() + (variance + 2 * _SURPRISE**0.5 * spread + 2 * _SURPRISE * largest).sqrt()
+    noises = variance + 2 * _SURPRISE**0.5 * spread + 2 * _SURPRISE * largest
+    # Noise does not know which way the other errors point, so in a large group the two add as squares.
+    allowed = (limits + noises + 2 * torch.minimum(DEVIATIONS * mixed.sqrt(), (limits * noises).sqrt())).sqrt()
     share, at = worst(errors.sqrt(), allowed)
     size, slack = (errors[at] / energy[at]).sqrt(), allowed[at] / energy[at].sqrt()
     yield GroupError(share, name(at), f"the errors in {name(at)} are {size:.2%} of its values; {slack:.2%} is allowed")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from devrun.reference.formats import Format
+from devrun.reference.release import Release, running_release
 from devrun.reference.uncertainty import Uncertainty
 
 _SETTINGS = (
@@ -27,6 +28,16 @@ class HostTensor:
     """How far the device's tensor may be from `values`. None of it, if they were read from the device."""
     tiled: bool = True
 
+    def moved(self, move: Callable[[torch.Tensor], torch.Tensor]) -> HostTensor:
+        """The values and their errors, both rearranged."""
+        error = self.error.map(lambda part: move(part.expand(self.values.shape)))
+        return replace(self, values=move(self.values), error=error)
+
+    def centred(self) -> HostTensor:
+        """The same range, with its middle as the values."""
+        even = self.error.around_shift
+        return self if even is self.error else replace(self, values=self.values + self.error.shift, error=even)
+
 
 @dataclass(frozen=True, eq=False)
 class Call:
@@ -34,6 +45,7 @@ class Call:
     """Such as `ttnn.add`."""
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    release: Release = field(default_factory=running_release)
 
     @classmethod
     def of(cls, name: str, args: Any, kwargs: Mapping[str, Any], read: Callable[[Any], HostTensor]) -> Call:

@@ -121,8 +121,14 @@ class Diagnosis:
         samples = np.concatenate(self._samples, axis=1)
         samples = samples[:, np.isfinite(samples).all(axis=0)]
         if not looks and samples.shape[1] >= _FEWEST_FOR_A_PATTERN:
-            looks += filter(None, [self._moved_tiles(samples[2].max()) or _pattern(*samples)])
+            looks += filter(None, [self._moved_tiles(samples[2].max()) or _pattern(self._spread(), *samples)])
         return looks
+
+    def _spread(self) -> float:
+        """Of all expected values. The wrong ones alone may all be small, as in the tail of an activation."""
+        size = self._expected.data.size
+        some = self._expected.numbers(self._expected.data.flat[np.arange(0, size, size // 4096 | 1)]).astype(np.float64)
+        return float(np.std(some[np.isfinite(some)])) if np.isfinite(some).any() else 0.0
 
     def _moved_tiles(self, bound: float) -> str | None:
         moves = []
@@ -152,7 +158,7 @@ class Diagnosis:
         return operand.numbers(np.atleast_2d(operand.data)[tuple(plane)][rows, columns]).astype(np.float64)
 
 
-def _pattern(got: Array, wanted: Array, bound: Array) -> str | None:
+def _pattern(spread_of_all: float, got: Array, wanted: Array, bound: Array) -> str | None:
     """The simplest rule that explains a sample of the wrong elements."""
     if np.ptp(got) == 0:
         return f"one value, {_number(got[0])}"
@@ -178,6 +184,10 @@ def _pattern(got: Array, wanted: Array, bound: Array) -> str | None:
         return None
     if (got < wanted).all() or (got > wanted).all():
         return f"always too {'low' if got[0] < wanted[0] else 'high'}, as when terms are missing or extra"
+    # A value from elsewhere is off by about as much as the values differ from each other.
+    off = np.abs(got - wanted)
+    if np.quantile(off, 0.99) < spread_of_all / 4 or (off <= np.abs(wanted) / 16).all():
+        return "near the right values, as from an approximation, a similar function or lost precision"
     correlation = np.corrcoef(got, wanted)[0, 1]
     if abs(correlation) < 3 / math.sqrt(got.size):
         return "unrelated values, as from another address, format or layout"

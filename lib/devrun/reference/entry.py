@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +11,17 @@ from typing import Any
 
 import torch
 
+from devrun.reference.aggregate import GroupError
 from devrun.reference.call import Call, HostTensor, tensors_in, with_tensors
 from devrun.reference.formats import Format
+from devrun.reference.release import NEWEST, Release
 from devrun.reference.samples import Sample
 from devrun.reference.uncertainty import Uncertainty
 
-OUTPUT_KEYWORDS = ("output_tensor", "optional_output_tensor", "optional_tensor")
+COMPUTE = "compute_kernel_config"
+OUTPUT_KEYWORDS = ("output_tensor", "optional_output_tensor", "optional_tensor", "output")
 PLACEMENT_KEYWORDS = frozenset(
-    {"memory_config", "dtype", "compute_kernel_config", "program_config", "core_grid", "sub_core_grids"}
+    {"memory_config", "dtype", COMPUTE, "program_config", "core_grid", "sub_core_grids", "global_cb", "output_tile"}
     | {"queue_id", "cq_id", "sub_device_id", "use_multicore", *OUTPUT_KEYWORDS}
 )
 """They say where and how precisely an op computes, not what. Every entry accepts them without listing them."""
@@ -41,6 +45,7 @@ class Evaluation:
     exact: torch.Tensor
     format: Format
     """Of the result."""
+    release: Release = NEWEST
 
     def __getitem__(self, name: str) -> Any:
         return self.arguments.get(name)
@@ -64,6 +69,15 @@ class OpEntry:
     aliases: Sequence[str] = ()
     ignores: Sequence[str] = ()
     """More keywords that have no bearing on the exact result."""
+    precision_keyword: str | None = None
+    """The keyword that takes a compute kernel configuration, if the op has one."""
+    overwrites: str | None = None
+    """The parameter that the result is written over, if that is not the first."""
+    since: Release = (0, 0)
+    """Earlier releases compute something else under this name."""
+    law: Callable[[Evaluation], GroupError] | None = None
+    """Tests the first result for what holds more exactly than its elements do, such as that a row adds up to 1.
+    It finds that result in place of the exact one."""
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -71,6 +85,7 @@ class OpEntry:
 
     def bind(self, call: Call) -> inspect.BoundArguments:
         """An argument that the entry does not know may change the result, so it is never passed over."""
+        covered(call.release >= self.since, "this release of ttnn")
         known, ignored = self.signature.parameters, PLACEMENT_KEYWORDS.union(self.ignores)
         takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
         kwargs = {
@@ -88,7 +103,11 @@ class OpEntry:
     def overwritten(self, call: Call) -> list[HostTensor]:
         """The tensors that the op may change."""
         outputs = list(tensors_in([call.kwargs.get(name) for name in OUTPUT_KEYWORDS]))
-        return call.tensors[:1] + outputs if self.in_place else outputs
+        if written := self.overwrites or (self.in_place and next(iter(self.signature.parameters))):
+            names = list(self.signature.parameters)
+            given = dict(zip(names, call.args, strict=False)) | dict(call.kwargs)
+            return [*tensors_in(given.get(str(written), call.tensors[:1])), *outputs]
+        return outputs
 
     def compute(self, call: Call, part: Callable[[HostTensor], torch.Tensor] | None = None) -> list[torch.Tensor]:
         """The exact results. `part` gives what to take in place of each tensor's values."""
@@ -103,9 +122,17 @@ class OpEntry:
         expected = []
         for index, (exact, stored_as) in enumerate(zip(self.compute(call), formats, strict=False)):
             exact = exact.double()
-            error = self.error(Evaluation(arguments, exact, stored_as)) if self.error else self._moved(call, index)
+            evaluation = Evaluation(arguments, exact, stored_as, call.release)
+            error = self.error(evaluation) if self.error else self._moved(call, index)
             expected.append(HostTensor(exact, stored_as, error + self._rounding(call, exact, error, stored_as)))
         return expected
+
+    def broken_law(self, call: Call, result: HostTensor) -> GroupError | None:
+        if self.law is None:
+            return None
+        arguments = {**call.kwargs, **self.bind(call).arguments}
+        found = self.law(Evaluation(arguments, result.values, result.format, call.release))
+        return found if found.share > 1 else None
 
     def _moved(self, call: Call, index: int) -> Uncertainty:
         """Errors go where their values go."""
@@ -137,15 +164,21 @@ class OpEntry:
 _TABLE: dict[str, OpEntry] = {}
 
 
+@functools.cache
+def _table() -> dict[str, OpEntry]:
+    importlib.import_module("devrun.reference.families")  # they register themselves
+    return _TABLE
+
+
 def register(entry: OpEntry) -> OpEntry:
     """Add an entry, or replace the one of that name."""
-    _TABLE.update(dict.fromkeys([entry.name, *entry.aliases], entry))
+    _table().update(dict.fromkeys([entry.name, *entry.aliases], entry))
     return entry
 
 
 def lookup(name: str) -> OpEntry | None:
-    return _TABLE.get(name)
+    return _table().get(name)
 
 
 def entries() -> list[OpEntry]:
-    return [entry for name, entry in _TABLE.items() if name == entry.name]
+    return [entry for name, entry in _table().items() if name == entry.name]

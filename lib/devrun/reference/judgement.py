@@ -5,11 +5,11 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
-from devrun.reference.aggregate import worst_group
+from devrun.reference.aggregate import scale_of_rows, worst_group
 from devrun.reference.call import Call, HostTensor
 from devrun.reference.comparison import compare
 from devrun.reference.entry import CannotJudgeError, lookup
@@ -52,7 +52,10 @@ def judge(call: Call, results: Sequence[HostTensor]) -> OpJudgement:
     except (RuntimeError, ValueError, IndexError, TypeError) as error:  # torch's ways to refuse arguments
         return OpJudgement(Answer.NOT_JUDGED, f"its entry failed on these arguments: {error}")
     judgements = [judge_values(result.values, wanted) for result, wanted in zip(results, expected, strict=False)]
-    return max(judgements, key=lambda each: (list(Answer).index(each.answer), each.share))
+    worst = max(judgements, key=lambda each: (list(Answer).index(each.answer), each.share))
+    if worst.answer is not Answer.WRONG and (broken := entry.broken_law(call, results[0])):
+        return replace(worst, answer=Answer.WRONG, text=broken.text, share=broken.share, where=broken.where)
+    return worst
 
 
 def judge_values(actual: torch.Tensor, expected: HostTensor) -> OpJudgement:
@@ -72,7 +75,8 @@ def judge_values(actual: torch.Tensor, expected: HostTensor) -> OpJudgement:
         settled = free | (overflows & (actual * exact.sign() >= _OVERFLOW))
         actual, exact = (each.masked_fill(settled, 0) for each in (actual, exact))
         limit, noise = (torch.where(free | overflows, 0, each) for each in (limit, noise))
-    return _judge_finite(actual, exact, Uncertainty(limit, noise))
+        return _judge_finite(actual, exact, Uncertainty(limit, noise))
+    return _judge_finite(actual, exact, expected.error)
 
 
 def _judge_finite(actual: torch.Tensor, exact: torch.Tensor, allowed: Uncertainty) -> OpJudgement:
@@ -88,12 +92,13 @@ def _judge_finite(actual: torch.Tensor, exact: torch.Tensor, allowed: Uncertaint
     if share > 1:
         found = compare(actual, exact, atol=bound)
         return OpJudgement(Answer.WRONG, found.text, share, found.where, largest, relative)
-    # Without noise, the bounds of the elements imply those of every group.
-    if allowed.noise.any():
-        group = worst_group(error, exact, allowed)
-        share = max(share, group.share)
-        if share > 1:
-            return OpJudgement(Answer.WRONG, group.text, share, group.where, largest, relative)
+    # Without chance, the bounds of the elements imply those of every group.
+    for part, test in ((allowed.noise, worst_group), (allowed.by_row, scale_of_rows)):
+        if part.any():
+            group = test(error, exact, allowed)
+            share = max(share, group.share)
+            if share > 1:
+                return OpJudgement(Answer.WRONG, group.text, share, group.where, largest, relative)
     if size and not (exact.abs() > bound).any():
         return OpJudgement(Answer.NOT_JUDGED, "zeros would be within the bound too", share, "", largest, relative)
     return OpJudgement(Answer.RIGHT, f"the error is {share:.2g} of its bound", share, "", largest, relative)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from devrun.reference.call import HostTensor
+from devrun.reference.formats import SMALLEST
 from devrun.reference.uncertainty import DEVIATIONS, Uncertainty
 
 
@@ -23,7 +24,11 @@ class Accuracy:
     """Nothing is promised for inputs outside this range."""
 
     def at(self, x: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
-        limit = self.relative * exact.abs() + self.absolute
+        if self == Accuracy():
+            return torch.zeros(())
+        # Subnormal values are flushed to zero, in the input and on the way.
+        limit = self.relative * exact.abs() + (self.absolute + 256 * SMALLEST)
+        limit.masked_fill_((x.abs() < SMALLEST) & (x != 0), torch.inf)
         if self.of_input:
             limit += self.of_input * x.abs()
         low, high = self.within

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -46,3 +47,33 @@ class Sample:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.args, self.kwargs = args, kwargs
+
+    @property
+    def takes_any_format(self) -> bool:
+        given = [*self.args, *self.kwargs.values()]
+        flat = [each for value in given for each in (value if isinstance(value, list) else [value])]
+        return any(isinstance(each, Drawn) and each.format is None for each in flat)
+
+
+def constant(whole_numbers: Any) -> Drawn:
+    """Such as positions, or a table of pages."""
+    values = torch.tensor(whole_numbers, dtype=torch.float32)
+    return Drawn(tuple(values.shape), format=Format.INT32, tiled=False, then=lambda _: values)
+
+
+def named(path: str) -> FromTtnn:
+    """A value of ttnn's, such as `BcastOpMath.ADD`."""
+    return FromTtnn(lambda ttnn, _: operator.attrgetter(path)(ttnn))
+
+
+def sharded(shard: tuple[int, int], cores: int, strategy: str = "HEIGHT") -> FromTtnn:
+    """Shards of this shape on a row of cores."""
+    return FromTtnn(
+        lambda ttnn, _: ttnn.create_sharded_memory_config(
+            shard, ttnn.CoreGrid(y=1, x=cores), ttnn.ShardStrategy[strategy], use_height_and_width_as_shard_shape=True
+        )
+    )
+
+
+L1, DRAM = named("L1_MEMORY_CONFIG"), named("DRAM_MEMORY_CONFIG")
+DEVICE = FromTtnn(lambda _, device: device)

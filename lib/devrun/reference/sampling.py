@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from devrun.reference.call import Call, HostTensor, plain, tensors_in
+from devrun.reference.entry import lookup
 from devrun.reference.formats import Format
 from devrun.reference.samples import Drawn, FromTtnn, Sample
 
@@ -38,8 +39,11 @@ def run_sample(
         return HostTensor(values, Format[tensor.dtype.name], tiled=tensor.layout == ttnn.TILE_LAYOUT)
 
     args, kwargs = made(list(sample.args)), {key: made(value) for key, value in sample.kwargs.items()} | more
-    call = Call.of(name, args, kwargs, read)
-    return call, list(tensors_in(plain(operation_of(ttnn, name)(*args, **kwargs), read)))
+    call, entry = Call.of(name, args, kwargs, read), lookup(name)
+    returned = plain(operation_of(ttnn, name)(*args, **kwargs), read)
+    if returned is None and entry:  # some that work in place
+        return call, entry.overwritten(Call.of(name, args, kwargs, read))
+    return call, list(tensors_in(returned))
 
 
 def operation_of(ttnn: Any, name: str) -> Any:

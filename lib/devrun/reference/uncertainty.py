@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -17,12 +17,36 @@ def _zero() -> torch.Tensor:
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Two parts for each element. Both broadcast to the tensor."""
+    """Each part broadcasts to the tensor."""
 
     limit: torch.Tensor = field(default_factory=_zero)
     """The most that errors can be which may all point the same way. Infinite where nothing is promised."""
     noise: torch.Tensor = field(default_factory=_zero)
     """The standard deviation of the errors that are independent from element to element, as a long sum's are."""
+    shift: torch.Tensor = field(default_factory=_zero)
+    """The middle of the range that `limit` stands for, where that is one-sided. `limit` reaches to its far end, so
+    whoever passes over the shift only allows more."""
+    by_row: torch.Tensor = field(default_factory=_zero)
+    """The part of `limit` that is chance, but the same chance along a row, as the rounding of a row's sum is."""
+
+    @classmethod
+    def shifted(cls, shift: torch.Tensor) -> Uncertainty:
+        return cls(shift.abs(), shift=shift)
+
+    @classmethod
+    def up_to(cls, end: torch.Tensor) -> Uncertainty:
+        """Anything from no error to this one, with its sign."""
+        return cls(end.abs(), shift=end / 2)
+
+    @classmethod
+    def of_rows(cls, limit: torch.Tensor) -> Uncertainty:
+        return cls(limit, by_row=limit)
+
+    @property
+    def around_shift(self) -> Uncertainty:
+        if not (self.shift.dim() or self.shift):
+            return self
+        return Uncertainty(self.limit - self.shift.abs(), self.noise, by_row=self.by_row)
 
     def __bool__(self) -> bool:
         return bool(self.limit.any() or self.noise.any())
@@ -30,11 +54,15 @@ class Uncertainty:
     def __add__(self, other: Uncertainty | torch.Tensor | float) -> Uncertainty:
         """A plain number or tensor adds to the limit."""
         if not isinstance(other, Uncertainty):
-            return Uncertainty(self.limit + other, self.noise)
-        return Uncertainty(self.limit + other.limit, torch.hypot(self.noise, other.noise))
+            return replace(self, limit=self.limit + other)
+        shift, width = self.shift + other.shift, self.around_shift.limit + other.around_shift.limit
+        return Uncertainty(width + shift.abs(), torch.hypot(self.noise, other.noise), shift, self.by_row + other.by_row)
 
     def __mul__(self, factor: torch.Tensor | float) -> Uncertainty:
-        return self.map(lambda part: (part * factor).abs())
+        def scaled(part: torch.Tensor) -> torch.Tensor:
+            return (part * factor).abs() if part.dim() or part else part
+
+        return Uncertainty(scaled(self.limit), scaled(self.noise), by_row=scaled(self.by_row))
 
     def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Uncertainty:
         """Applies a function that keeps zeros zero."""

@@ -1,35 +1,82 @@
-"""Attention, and the reshapes of its heads."""
+"""Attention: over a whole sequence, for one new token of each user, and over a cache that lies in pages."""
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from devrun.reference.call import HostTensor
-from devrun.reference.entry import Evaluation, OpEntry, covered, register
-from devrun.reference.families.matmul import transposed
-from devrun.reference.families.normalization import softmax_error
+from devrun.reference.call import HostTensor, with_tensors
+from devrun.reference.entry import COMPUTE, Evaluation, OpEntry, covered, register
+from devrun.reference.families.normalization import exponential_error, row_bias
 from devrun.reference.formats import Format
 from devrun.reference.precision import BF16_ULP, Precision, sum_of_products
-from devrun.reference.samples import Drawn, Sample
+from devrun.reference.samples import Drawn, FromTtnn, Sample, constant
 from devrun.reference.uncertainty import Uncertainty
 
-Heads = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+Move = Callable[[torch.Tensor], torch.Tensor]
 
 
-def _for_each_query(heads: torch.Tensor, queries: torch.Tensor) -> torch.Tensor:
-    return heads.repeat_interleave(queries.shape[1] // heads.shape[1], 1)
+class _Arrangement(NamedTuple):
+    """How one of the ops comes down to plain attention on [batch, heads, tokens, head size]."""
+
+    mask: torch.Tensor
+    scale: float | None
+    queries: Move = torch.Tensor.contiguous
+    """Also undoes itself on the result."""
+    cache: Move = torch.Tensor.contiguous
+
+    def heads(self, queries: torch.Tensor, keys_or_values: torch.Tensor) -> torch.Tensor:
+        """One for each head of the queries."""
+        heads = self.cache(keys_or_values)
+        return heads.repeat_interleave(queries.shape[1] // heads.shape[1], 1)
 
 
-def _masked(scores: torch.Tensor, mask: torch.Tensor | None, is_causal: bool) -> torch.Tensor:
-    if is_causal:
-        return scores + torch.full(scores.shape[-2:], -torch.inf).triu(1)
-    return scores if mask is None else scores + mask
+def _attention(name: str, arrange: Callable[..., _Arrangement], samples: Sequence[Sample]) -> None:
+    """`arrange` has the op's parameters."""
+    signature, operands = inspect.signature(arrange), [f"input_tensor_{each}" for each in "qkv"]
+
+    def exact(*args: Any, **kwargs: Any) -> torch.Tensor:
+        how, given = arrange(*args, **kwargs), signature.bind(*args, **kwargs).arguments
+        q = how.queries(given[operands[0]])
+        k, v = (how.heads(q, given[each]) for each in operands[1:])
+        return how.queries((q @ k.mT * (how.scale or q.shape[-1] ** -0.5) + how.mask).softmax(-1) @ v)
+
+    def error(call: Evaluation) -> Uncertainty:
+        covered(not any(each.error for each in call.tensors if each not in map(call.__getitem__, operands)), _MASK_OFF)
+        how = arrange(**with_tensors({each: call[each] for each in signature.parameters}, lambda each: each.values))
+        q = call[operands[0]].moved(how.queries)
+        k, v = (call[each].moved(lambda values: how.heads(q.values, values)) for each in operands[1:])
+        # The exponential has a switch of its own, and the kernel keeps its intermediate values in bf16.
+        precision = replace(Precision("HiFi2").unless_given(call), math_approx_mode=True)
+        scale, products = how.scale or q.values.shape[-1] ** -0.5, q.values @ k.values.mT
+        found = sum_of_products(q, k.moved(lambda values: values.mT), products, q.values.shape[-1], precision)
+        scores = HostTensor(products * scale + how.mask, q.format, (found + BF16_ULP * products.abs()) * scale)
+        weights, narrow = scores.values.softmax(-1), replace(precision, fp32_dest_acc_en=False)
+        terms, result = weights.shape[-1], how.queries(call.exact)
+        # The weights are divided by their own sum, so their errors mix the values anew and do not scale the result.
+        off = (weights * torch.hypot(exponential_error(scores, -1, narrow), 2 * scores.error.noise)).nan_to_num(0)
+        mixed = (off.square() @ v.values.square()).sqrt() + off.norm(dim=-1, keepdim=True) * result.abs()
+        scaled = (narrow.sum_chance(terms) + row_bias(terms, narrow)) * result.abs()
+        found = sum_of_products(HostTensor(weights, Format.FLOAT32), v, result, terms, precision)
+        return (found + Uncertainty(scaled, mixed)).map(how.queries)
+
+    exact.__signature__ = signature  # type: ignore[attr-defined]
+    register(OpEntry(f"ttnn.transformer.{name}", exact, error, samples, precision_keyword=COMPUTE))
 
 
-def _attention(
+_MASK_OFF = "a mask that may be off"
+
+
+def _up_to(positions: torch.Tensor, keys: int) -> torch.Tensor:
+    """The mask by which a query sees the keys up to its own position."""
+    return torch.where(torch.arange(keys) <= positions.unsqueeze(-1), 0, -torch.inf)
+
+
+def _whole(
     input_tensor_q: torch.Tensor,
     input_tensor_k: torch.Tensor,
     input_tensor_v: torch.Tensor,
@@ -37,102 +84,102 @@ def _attention(
     attn_mask: Any = None,
     is_causal: bool = True,
     scale: float | None = None,
-) -> torch.Tensor:
-    q, k, v = input_tensor_q, *(_for_each_query(each, input_tensor_q) for each in (input_tensor_k, input_tensor_v))
+) -> _Arrangement:
     covered(not (is_causal and attn_mask is not None), "a mask together with is_causal")
-    return _masked(q @ k.mT * (scale or q.shape[-1] ** -0.5), attn_mask, is_causal).softmax(-1) @ v
+    if is_causal:
+        return _Arrangement(_up_to(torch.arange(input_tensor_q.shape[2]), input_tensor_k.shape[2]), scale)
+    return _Arrangement(torch.zeros(()) if attn_mask is None else attn_mask, scale)
 
 
-def _attention_error(call: Evaluation) -> Uncertainty:
-    q, mask = call["input_tensor_q"], call["attn_mask"]
-    covered(not (mask and mask.error), "a mask that may be off")
-
-    def shared(heads: HostTensor) -> HostTensor:
-        error = heads.error.map(lambda part: _for_each_query(part.expand(heads.values.shape), q.values))
-        return replace(heads, values=_for_each_query(heads.values, q.values), error=error)
-
-    k, v = transposed(shared(call["input_tensor_k"])), shared(call["input_tensor_v"])
-    # The exponential has a switch of its own, and the kernel keeps its intermediate values in bf16.
-    precision = replace(Precision("HiFi2").unless_given(call), math_approx_mode=True)
-    scale, products = call["scale"] or q.values.shape[-1] ** -0.5, q.values @ k.values
-    error = sum_of_products(q, k, products, q.values.shape[-1], precision) + BF16_ULP * products.abs()
-    masked = _masked(products * scale, mask.values if mask else None, call["is_causal"])
-    scores = HostTensor(masked, q.format, error * scale)
-    weights = scores.values.softmax(-1)
-    error = softmax_error(scores, weights, -1, replace(precision, fp32_dest_acc_en=False))
-    return sum_of_products(HostTensor(weights, Format.FLOAT32, error), v, call.exact, weights.shape[-1], precision)
+def _from_pages(table: torch.Tensor) -> Move:
+    return lambda pages: pages[table.long()].transpose(1, 2).flatten(2, 3)
 
 
-_HEADS = Drawn((1, 2, 64, 64), deviation=1)
-_MASK = Drawn((1, 1, 64, 64))
-register(
-    OpEntry(
-        "ttnn.transformer.scaled_dot_product_attention",
-        _attention,
-        _attention_error,
-        [Sample(_HEADS, _HEADS, _HEADS), Sample(_HEADS, _HEADS, _HEADS, attn_mask=_MASK, is_causal=False)],
-    )
-)
-
-
-def _split_heads(
-    input_tensor: torch.Tensor,
-    kv_input_tensor: Any = None,
+def _chunked(
+    input_tensor_q: torch.Tensor,
+    input_tensor_k: torch.Tensor,
+    input_tensor_v: torch.Tensor,
+    page_table_tensor: torch.Tensor,
+    chunk_start_idx: int,
     *,
-    num_heads: int,
-    num_kv_heads: int | None = None,
-    transpose_key: bool = True,
-    memory_config: Any = None,
-) -> Heads:
-    covered(not (memory_config or {}).get("is_sharded"), "sharded heads, whose columns are in another order")
-    fused = input_tensor if kv_input_tensor is None else torch.cat([input_tensor, kv_input_tensor], -1)
-    counts = [num_heads, num_kv_heads or num_heads, num_kv_heads or num_heads]
-    q, k, v = fused.unflatten(-1, (sum(counts), -1)).transpose(1, 2).split(counts, 1)
-    return q, k.mT if transpose_key else k, v
+    scale: float | None = None,
+) -> _Arrangement:
+    keys = page_table_tensor.shape[1] * input_tensor_k.shape[2]
+    mask = _up_to(chunk_start_idx + torch.arange(input_tensor_q.shape[2]), keys)
+    return _Arrangement(mask, scale, cache=_from_pages(page_table_tensor))
 
 
-def _create_heads(
-    input: torch.Tensor,
-    input_kv: Any = None,
+def _users_first(queries: torch.Tensor) -> torch.Tensor:
+    """Between [1, users, heads, size] and [users, heads, 1, size]."""
+    return (
+        queries.permute(1, 2, 0, 3) if queries.shape[0] == 1 and queries.shape[2] > 1 else queries.permute(2, 0, 1, 3)
+    )
+
+
+def _decode(
+    input_tensor_q: torch.Tensor,
+    input_tensor_k: torch.Tensor,
+    input_tensor_v: torch.Tensor,
     *,
-    num_heads: int,
-    num_kv_heads: int | None = None,
-    transpose_k_heads: bool = True,
-    memory_config: Any = None,
-) -> Heads:
-    return _split_heads(
-        input.squeeze(1),
-        None if input_kv is None else input_kv.squeeze(1),
-        num_heads=num_heads,
-        num_kv_heads=num_kv_heads,
-        transpose_key=transpose_k_heads,
-        memory_config=memory_config,
-    )
+    is_causal: bool = True,
+    cur_pos: Sequence[int] = (),
+    cur_pos_tensor: Any = None,
+    scale: float | None = None,
+) -> _Arrangement:
+    """A user at the position -1 is left out, and nothing is promised for it."""
+    covered(is_causal and (cur_pos or cur_pos_tensor is not None), "decoding without positions")
+    covered(input_tensor_q.shape[2] > 1, "a single head")
+    positions = torch.tensor(cur_pos) if cur_pos_tensor is None else cur_pos_tensor
+    return _Arrangement(_up_to(positions.view(-1, 1, 1), input_tensor_k.shape[2]), scale, _users_first)
 
 
-def _concatenate_heads(input_tensor: torch.Tensor) -> torch.Tensor:
-    return input_tensor.transpose(1, 2).flatten(2)
+def _paged_decode(
+    input_tensor_q: torch.Tensor,
+    input_tensor_k: torch.Tensor,
+    input_tensor_v: torch.Tensor,
+    page_table_tensor: torch.Tensor,
+    *,
+    is_causal: bool = True,
+    cur_pos_tensor: Any = None,
+    scale: float | None = None,
+) -> _Arrangement:
+    cache = _from_pages(page_table_tensor)
+    keys = cache(input_tensor_k[..., :0])
+    how = _decode(input_tensor_q, keys, keys, is_causal=is_causal, cur_pos_tensor=cur_pos_tensor, scale=scale)
+    return how._replace(cache=cache)
 
 
-register(
-    OpEntry(
-        "ttnn.transformer.split_query_key_value_and_split_heads",
-        _split_heads,
-        samples=[Sample(Drawn((1, 64, 384)), num_heads=2)],
+_HEADS, _MASK = Drawn((1, 2, 64, 64), deviation=1), Drawn((1, 1, 64, 64))
+_TOKENS, _CACHE = Drawn((1, 2, 4, 64), deviation=1, format=Format.BFLOAT16), Drawn((2, 1, 128, 64), deviation=1)
+_PAGES, _POSITIONS = Drawn((4, 1, 64, 64), deviation=1), constant([40, 100])
+_CHUNKS = FromTtnn(
+    lambda ttnn, _: ttnn.SDPAProgramConfig(
+        compute_with_storage_grid_size=(2, 1), q_chunk_size=32, k_chunk_size=64, exp_approx_mode=False
     )
 )
-register(
-    OpEntry(
-        "ttnn.experimental.nlp_create_qkv_heads",
-        _create_heads,
-        samples=[Sample(Drawn((1, 1, 64, 256)), num_heads=2, num_kv_heads=1, transpose_k_heads=False)],
-    )
+_attention(
+    "scaled_dot_product_attention",
+    _whole,
+    [Sample(_HEADS, _HEADS, _HEADS), Sample(_HEADS, _HEADS, _HEADS, attn_mask=_MASK, is_causal=False)],
 )
-register(OpEntry("ttnn.transformer.concatenate_heads", _concatenate_heads, samples=[Sample(_HEADS)]))
-register(
-    OpEntry(
-        "ttnn.experimental.nlp_concat_heads",
-        lambda input_tensor: _concatenate_heads(input_tensor).unsqueeze(1),
-        samples=[Sample(_HEADS)],
-    )
+_attention(
+    "chunked_scaled_dot_product_attention",
+    _chunked,
+    [Sample(_HEADS, _PAGES, _PAGES, constant([[2, 0, 3, 1] * 2]), 64, program_config=_CHUNKS)],
+)
+_attention(
+    "scaled_dot_product_attention_decode",
+    _decode,
+    [Sample(_TOKENS, _CACHE, _CACHE, cur_pos_tensor=_POSITIONS, program_config=_CHUNKS)],
+)
+_attention(
+    "paged_scaled_dot_product_attention_decode",
+    _paged_decode,
+    [
+        Sample(
+            *(_TOKENS, _PAGES, _PAGES, constant([[2, 0] * 4, [3, 1] * 4])),
+            cur_pos_tensor=_POSITIONS,
+            program_config=_CHUNKS,
+        )
+    ],
 )

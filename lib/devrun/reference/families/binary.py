@@ -13,7 +13,7 @@ from devrun.reference.families.unary import activated, activated_error
 from devrun.reference.formats import Format
 from devrun.reference.pointwise import carried
 from devrun.reference.precision import BF16_ULP, TF32_ULP
-from devrun.reference.samples import Drawn, Sample
+from devrun.reference.samples import Drawn, Sample, constant, named, sharded
 from devrun.reference.uncertainty import Uncertainty
 
 OwnError = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
@@ -99,10 +99,16 @@ def _aligned(a: torch.Tensor, b: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
     return torch.maximum(a.abs(), b.abs()) * (TF32_ULP / BF16_ULP)
 
 
+def _of_result(a: torch.Tensor, b: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    return result.abs()
+
+
 _ARITHMETIC = [Sample(_X, _X), Sample(_X, _ROW), Sample(_X, 0.3)]
-_binary("add", torch.add, _aligned, _ARITHMETIC)
+_SHARDS = Drawn(_X.shape, memory_config=sharded((32, 64), cores=2))
+_binary("add", torch.add, _aligned, [*_ARITHMETIC, Sample(_SHARDS, _SHARDS)])
 _binary("subtract", torch.sub, _aligned, _ARITHMETIC[:1], ["sub"])
-_binary("multiply", torch.mul, lambda a, b, result: result.abs(), _ARITHMETIC, ["mul"])
+_GATED = Sample(_X, _X, input_tensor_a_activations=[named("UnaryOpType.SILU")])
+_binary("multiply", torch.mul, _of_result, [*_ARITHMETIC, _GATED], ["mul"])
 _binary("divide", torch.div, lambda a, b, result: 2 * result.abs(), _ARITHMETIC[:1], ["div"], in_place_too=False)
 for _name in ("maximum", "minimum"):
     _binary(_name, getattr(torch, _name), lambda a, b, result: torch.zeros(()), _ARITHMETIC[:1], in_place_too=False)
@@ -123,3 +129,34 @@ def _where_error(call: Evaluation) -> Uncertainty:
 
 
 register(OpEntry("ttnn.where", _where, _where_error, [Sample(_WHOLE, _X, _X)]))
+
+
+def _broadcast(input_a: torch.Tensor, input_b: torch.Tensor, math_op: str, dim: str) -> torch.Tensor:
+    return _BROADCAST[math_op][0](input_a, _first_of(input_b, dim))
+
+
+def _first_of(values: torch.Tensor, dim: str) -> torch.Tensor:
+    return values[..., : 1 if "H" in dim else None, : 1 if "W" in dim else None]
+
+
+def _broadcast_error(call: Evaluation) -> Uncertainty:
+    a, b = call["input_a"], call["input_b"].moved(lambda values: _first_of(values, call["dim"]))
+    function, own = _BROADCAST[call["math_op"]]
+    return carried(function, [a, b], call.exact) + BF16_ULP * own(a.values, b.values, call.exact)
+
+
+_BROADCAST: dict[str, tuple[Callable[..., torch.Tensor], OwnError]] = {
+    "ADD": (torch.add, _aligned),
+    "SUB": (torch.sub, _aligned),
+    "MUL": (torch.mul, _of_result),
+}
+_SPREAD = Sample(Drawn((1, 1, 64, 64)), Drawn((1, 1, 1, 64)), named("BcastOpMath.MUL"), named("BcastOpDim.H"))
+register(OpEntry("ttnn.bcast", _broadcast, _broadcast_error, [_SPREAD]))
+
+
+def _plus_one(input_tensor: torch.Tensor, *, skip_negative_entries: bool = False) -> torch.Tensor:
+    covered(input_tensor.max() < 2**31 - 1, "overflow")
+    return input_tensor + (input_tensor >= 0 if skip_negative_entries else 1)
+
+
+register(OpEntry("ttnn.plus_one", _plus_one, lambda call: call.tensors[0].error, [Sample(constant([3, -1, 70]))], True))

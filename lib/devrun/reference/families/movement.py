@@ -10,23 +10,14 @@ import torch.nn.functional as F
 
 from devrun.reference.entry import Evaluation, OpEntry, covered, register
 from devrun.reference.formats import Format
-from devrun.reference.samples import Drawn, FromTtnn, Sample
+from devrun.reference.release import NEWEST
+from devrun.reference.samples import DEVICE, L1, Drawn, Sample, named, sharded
 from devrun.reference.uncertainty import Uncertainty
 
 _X = Drawn((1, 2, 64, 64))
 _ROWS = Drawn((1, 2, 64, 64), format=Format.BFLOAT16, tiled=False)
-_L1 = FromTtnn(lambda ttnn, _: ttnn.L1_MEMORY_CONFIG)
-
-
-def _sharded(cores: int) -> FromTtnn:
-    return FromTtnn(
-        lambda ttnn, _: ttnn.create_sharded_memory_config(
-            _X.shape, ttnn.CoreGrid(y=1, x=cores), ttnn.ShardStrategy.HEIGHT
-        )
-    )
-
-
-_SHARDS = Drawn(_X.shape, memory_config=_sharded(2))
+_BY_HEIGHT, _BY_WIDTH = sharded((64, 64), cores=2), sharded((128, 32), cores=2, strategy="WIDTH")
+_SHARDS = Drawn(_X.shape, memory_config=_BY_HEIGHT)
 
 
 def _moves(name: str, exact: Callable[..., Any], *samples: Sample, ignores: Sequence[str] = ()) -> None:
@@ -38,11 +29,11 @@ def _same(*arguments: Any, **keywords: Any) -> torch.Tensor:
     return next(each for each in (*arguments, *keywords.values()) if isinstance(each, torch.Tensor))
 
 
-_moves("to_layout", _same, Sample(_ROWS, FromTtnn(lambda ttnn, _: ttnn.TILE_LAYOUT)))
-_moves("to_memory_config", _same, Sample(_X, _L1))
-_moves("interleaved_to_sharded", _same, Sample(_X, _sharded(2)))
-_moves("sharded_to_interleaved", _same, Sample(_SHARDS, _L1))
-_moves("reshard", _same, Sample(_SHARDS, _sharded(1)))
+_moves("to_layout", _same, Sample(_ROWS, named("TILE_LAYOUT")))
+_moves("to_memory_config", _same, Sample(_X, L1), Sample(_X, _BY_WIDTH))
+_moves("interleaved_to_sharded", _same, Sample(_X, _BY_HEIGHT))
+_moves("sharded_to_interleaved", _same, Sample(_SHARDS, L1))
+_moves("reshard", _same, Sample(_SHARDS, _BY_WIDTH))
 _moves("clone", _same, Sample(_X))
 _moves("tilize", _same, Sample(_ROWS))
 _moves("untilize", _same, Sample(_X))
@@ -68,7 +59,7 @@ register(
         "ttnn.typecast",
         _same,
         _typecast_error,
-        [Sample(_X, FromTtnn(lambda ttnn, _: ttnn.bfloat8_b))],
+        [Sample(_X, named("bfloat8_b"))],
         aliases=["ttnn.experimental.typecast"],
     )
 )
@@ -111,9 +102,10 @@ def _unpadded(input_tensor: torch.Tensor, output_tensor_end: Sequence[int]) -> t
 
 
 def _embedding(input_tensor: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """`padding_idx` and `embeddings_type` only say which rows to keep at hand."""
     table, indices = weight.reshape(-1, weight.shape[-1]), input_tensor.long()
-    covered(indices.min() >= 0 and indices.max() < len(table), "an index outside the table")
-    return table[indices if indices.dim() < 3 else indices.reshape(len(indices), -1)]
+    covered(indices.min() >= 0 and indices.max() < len(table), f"an index outside its {len(table)} rows")
+    return F.embedding(indices if indices.dim() < 3 else indices.reshape(len(indices), -1), table)
 
 
 def _split(input_tensor: torch.Tensor, split_size: Any, dim: int = 0) -> Sequence[torch.Tensor]:
@@ -156,5 +148,53 @@ _moves(
         Drawn((2, 32), (0, 100), format=Format.UINT32, tiled=False),
         Drawn((100, 64), format=Format.BFLOAT16, tiled=False),
     ),
-    ignores=["layout"],
+    ignores=["layout", "padding_idx", "embeddings_type"],
 )
+_moves("view", _reshape, Sample(_X, (2, 1, 64, 64)))
+_moves("tilize_with_zero_padding", _same, Sample(Drawn((1, 1, 40, 64), format=Format.BFLOAT16, tiled=False)))
+_moves(
+    "gather",
+    lambda input, dim, index: input.gather(dim, index.long()),
+    Sample(Drawn((32, 64)), -1, Drawn((32, 32), (0, 64), format=Format.UINT32)),
+)
+
+
+def _one_slice(
+    input_tensor: torch.Tensor,
+    grid: Any,
+    shard_shape: Any,
+    num_slices: int,
+    slice_index: int,
+    shard_scheme: Any,
+    shard_orientation: Any,
+) -> torch.Tensor:
+    return input_tensor.reshape(num_slices, 1, 1, -1, input_tensor.shape[-1])[slice_index]
+
+
+_moves(
+    "interleaved_to_sharded_partial",
+    _one_slice,
+    Sample(_X, (2, 1), (32, 64), 2, 1, named("TensorMemoryLayout.HEIGHT_SHARDED"), named("ShardOrientation.ROW_MAJOR")),
+    ignores=["output_dtype"],
+)
+
+
+def _fold(input: torch.Tensor, stride_h: int, stride_w: int) -> torch.Tensor:
+    """Each block of pixels becomes one pixel with all their channels."""
+    return input.unflatten(2, (-1, stride_w)).unflatten(1, (-1, stride_h)).transpose(2, 3).flatten(3)
+
+
+_IMAGE = Drawn((1, 8, 8, 32), format=Format.BFLOAT16, tiled=False)
+register(OpEntry("ttnn.fold", _fold, samples=[Sample(_IMAGE, 2, 2)], since=NEWEST))
+
+
+def _filled(shape: Sequence[int], fill_value: float, *placement: Any) -> torch.Tensor:
+    return torch.full(tuple(shape), fill_value, dtype=torch.float64)
+
+
+_WHERE = {"layout": named("TILE_LAYOUT"), "device": DEVICE}
+_moves("full", _filled, Sample((32, 64), 0.3, **_WHERE), ignores=list(_WHERE))
+_moves("zeros", lambda shape, *placement: _filled(shape, 0), Sample((32, 64), **_WHERE), ignores=list(_WHERE))
+_moves("ones", lambda shape, *placement: _filled(shape, 1), Sample((32, 64), **_WHERE), ignores=list(_WHERE))
+_moves("zeros_like", lambda tensor, *placement: torch.zeros_like(tensor), Sample(_X), ignores=list(_WHERE))
+_moves("ones_like", lambda tensor, *placement: torch.ones_like(tensor), Sample(_X), ignores=list(_WHERE))

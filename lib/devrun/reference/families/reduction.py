@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from devrun.reference.call import HostTensor
-from devrun.reference.entry import Evaluation, OpEntry, covered, register
+from devrun.reference.entry import COMPUTE, Evaluation, OpEntry, covered, register
 from devrun.reference.formats import Format
 from devrun.reference.precision import BF16_ULP, TF32_ULP, Precision, sum_of_products
 from devrun.reference.samples import Drawn, Sample
@@ -59,8 +60,8 @@ def _extreme_error(call: Evaluation) -> Uncertainty:
     return Uncertainty(_max(x.error.bound.expand(x.values.shape), call["dim"], call["keepdim"]) + cut)
 
 
-register(OpEntry("ttnn.sum", _sum, _sum_error, [*_SAMPLES, Sample(_X, 1, True)]))
-register(OpEntry("ttnn.mean", _mean, _mean_error, _SAMPLES))
+register(OpEntry("ttnn.sum", _sum, _sum_error, [*_SAMPLES, Sample(_X, 1, True)], precision_keyword=COMPUTE))
+register(OpEntry("ttnn.mean", _mean, _mean_error, _SAMPLES, precision_keyword=COMPUTE))
 register(OpEntry("ttnn.max", _max, _extreme_error, _SAMPLES[:1]))
 register(OpEntry("ttnn.min", _reducing(torch.amin), _extreme_error, _SAMPLES[:1]))
 
@@ -80,3 +81,39 @@ def _argmax_error(call: Evaluation) -> Uncertainty:
 
 _LOGITS = Drawn((1, 1, 32, 200), format=Format.BFLOAT16, tiled=False)
 register(OpEntry("ttnn.argmax", _argmax, _argmax_error, [Sample(_LOGITS, -1)]))
+
+
+def _top(input_tensor: torch.Tensor, k: int = 32, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    covered(sorted, "results in any order")
+    return input_tensor.topk(k, dim, largest)
+
+
+def _top_error(call: Evaluation) -> Uncertainty:
+    """Equal values, and those that the operand's error could swap, may come in any order."""
+    x, dim, k = call["input_tensor"], call["dim"], call["k"]
+    reach = x.error.bound.expand(x.values.shape).amax(dim, keepdim=True)
+    if not call.format.is_integer:
+        return Uncertainty(reach)
+    ranked = x.values.topk(min(k + 1, x.values.shape[dim]), dim, call["largest"]).values
+    edge = torch.full_like(reach, torch.inf)
+    close = ranked.diff(1, dim, edge, edge).abs() <= 2 * reach
+    return Uncertainty(torch.where(close.narrow(dim, 0, k) | close.narrow(dim, 1, k), torch.inf, 0.0).double())
+
+
+register(OpEntry("ttnn.topk", _top, _top_error, [Sample(Drawn((1, 1, 32, 64), format=Format.BFLOAT16), 32)]))
+
+
+def _across_tiles_error(call: Evaluation) -> Uncertainty:
+    as_sum = {"input_tensor": call["input"], "dim": call["dims"], "keepdim": True}
+    return _sum_error(replace(call, arguments={**call.arguments, **as_sum}))
+
+
+register(
+    OpEntry(
+        "ttnn.experimental.fast_reduce_nc",
+        lambda input, *, dims: input.sum(dims, keepdim=True),
+        _across_tiles_error,
+        [Sample(Drawn((1, 4, 32, 64)), dims=[1])],
+        precision_keyword=COMPUTE,
+    )
+)

@@ -14,7 +14,7 @@ from devrun.reference.families.matmul import with_bias
 from devrun.reference.families.unary import activated
 from devrun.reference.formats import Format
 from devrun.reference.precision import BF16_ULP, Precision, sum_of_products
-from devrun.reference.samples import Drawn, FromTtnn, Sample
+from devrun.reference.samples import DEVICE, DRAM, Drawn, Sample
 from devrun.reference.uncertainty import Uncertainty
 
 _PLACEMENT = ["applied_shard_scheme", "reallocate_halo_output", "output_layout", "config_tensor_in_dram"]
@@ -91,7 +91,7 @@ _CONVOLUTION = Sample(
     input_tensor=_PIXELS,
     weight_tensor=Drawn((32, 32, 3, 3), deviation=0.1, format=Format.BFLOAT16, tiled=False, on_device=False),
     bias_tensor=Drawn((1, 1, 1, 32), format=Format.BFLOAT16, tiled=False, on_device=False),
-    device=FromTtnn(lambda _, device: device),
+    device=DEVICE,
     in_channels=32,
     out_channels=32,
     batch_size=1,
@@ -110,8 +110,62 @@ _CONV2D = register(
         _conv2d_error,
         [_CONVOLUTION],
         ignores=["device", "compute_config", "slice_config", "return_output_dim", "return_weights_and_bias"],
+        precision_keyword="compute_config",
     )
 )
+
+
+def _as_conv2d(input_length: int, kernel_size: int, stride: int, padding: Any, dilation: int, **same: Any) -> Any:
+    """The arguments for an image of one row."""
+    left, right = padding if isinstance(padding, tuple) else (padding, padding)
+    window = {"kernel_size": (1, kernel_size), "stride": (1, stride), "dilation": (1, dilation)}
+    return same | window | {"input_height": 1, "input_width": input_length, "padding": (0, 0, left, right)}
+
+
+def _one_row(weights: torch.Tensor) -> torch.Tensor:
+    return weights.unsqueeze(2) if weights.dim() == 3 else weights
+
+
+def _conv1d(
+    *,
+    input_tensor: torch.Tensor,
+    weight_tensor: torch.Tensor,
+    in_channels: int,
+    out_channels: int,
+    batch_size: int,
+    input_length: int,
+    kernel_size: int,
+    stride: int = 1,
+    padding: Any = 0,
+    dilation: int = 1,
+    groups: int = 1,
+    bias_tensor: Any = None,
+    conv_config: Any = None,
+) -> torch.Tensor:
+    weight_tensor = _one_row(weight_tensor)
+    return _conv2d(**_as_conv2d(**locals()))
+
+
+def _conv1d_error(call: Evaluation) -> Uncertainty:
+    arguments = _as_conv2d(**call.arguments) | {"weight_tensor": call["weight_tensor"].moved(_one_row)}
+    return _conv2d_error(replace(call, arguments=arguments))
+
+
+_SIGNAL = Sample(
+    input_tensor=Drawn((1, 1, 64, 32), format=Format.BFLOAT16, tiled=False),
+    weight_tensor=Drawn((32, 32, 1, 3), deviation=0.1, format=Format.BFLOAT16, tiled=False, on_device=False),
+    device=DEVICE,
+    in_channels=32,
+    out_channels=32,
+    batch_size=1,
+    input_length=64,
+    kernel_size=3,
+    stride=1,
+    padding=1,
+    dilation=1,
+    groups=1,
+)
+register(OpEntry("ttnn.conv1d", _conv1d, _conv1d_error, [_SIGNAL], ignores=_CONV2D.ignores))
 
 
 def max_pool2d(
@@ -157,10 +211,15 @@ def _avg_pool2d_error(call: Evaluation) -> Uncertainty:
 
 _WINDOW = (_PIXELS, 1, 8, 8, 32, (3, 3), (2, 2), (1, 1))
 _POOLING = [*_PLACEMENT, "deallocate_input", "in_place_halo"]
-_DRAM = FromTtnn(lambda ttnn, _: ttnn.DRAM_MEMORY_CONFIG)
 # Errors are carried as for a move: the largest in a window bounds that of the window's maximum.
 register(
-    OpEntry("ttnn.max_pool2d", max_pool2d, None, [Sample(*_WINDOW, (1, 1), memory_config=_DRAM)], ignores=_POOLING)
+    OpEntry(
+        "ttnn.max_pool2d",
+        max_pool2d,
+        None,
+        [Sample(*_WINDOW, (1, 1), memory_config=DRAM), Sample(*_WINDOW, (2, 2))],
+        ignores=_POOLING,
+    )
 )
 _AVG_POOL2D = register(OpEntry("ttnn.avg_pool2d", _avg_pool2d, _avg_pool2d_error, [Sample(*_WINDOW)], ignores=_POOLING))
 
@@ -178,4 +237,4 @@ def _upsample_error(call: Evaluation) -> Uncertainty:
 
 
 _IMAGE = Drawn((1, 8, 8, 32), format=Format.BFLOAT16, tiled=False)
-register(OpEntry("ttnn.upsample", _upsample, _upsample_error, [Sample(_IMAGE, 2)]))
+register(OpEntry("ttnn.upsample", _upsample, _upsample_error, [Sample(_IMAGE, 2), Sample(_IMAGE, 2, mode="bilinear")]))
