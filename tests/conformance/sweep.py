@@ -28,9 +28,12 @@ import ttnn
 STUCK_AFTER_S = 120
 
 
-def every_value(_):
-    values = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.bfloat16).float()
-    return values.nan_to_num(0, 0, 0).view(256, 256)
+def every_value():
+    """Of bfloat16. The built-in simulator is slow, and gets those from 2**-9 to 2**7 in size."""
+    values = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.bfloat16).float().nan_to_num(0, 0, 0)
+    if not os.environ.get("DEVRUN_VARIANT", "").startswith("ttsim"):
+        values = values[(values.abs() >= 2**-9) & (values.abs() < 2**7)]
+    return Drawn((len(values) // 64, 64), then=lambda like: values.view(like.shape))
 
 
 def trials(options):
@@ -41,7 +44,7 @@ def trials(options):
             name = f"{entry.name.removeprefix('ttnn.')}-{index}-{held_as.name.lower()}"
             if options.every_value:
                 if entry.name.removeprefix("ttnn.") in UNARY:
-                    whole = Sample(Drawn((256, 256), then=every_value), *sample.args[1:], **sample.kwargs)
+                    whole = Sample(every_value(), *sample.args[1:], **sample.kwargs)
                     yield f"{name}-every", entry.name, whole, held_as, None
             elif not options.fidelities:
                 if held_as is Format.BFLOAT16 or sample.takes_any_format:

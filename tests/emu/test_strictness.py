@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from devrun.emu.memory import Memory
 from devrun.emu.spec import Spec
 from devrun.emu.strict import NotModelledError
+from support import devrun
 
 import ttnn
 
@@ -149,3 +150,12 @@ def test_releasing_a_trace_does_not_end_its_capture(device):
     with pytest.raises(RuntimeError, match="Reads are not supported during trace capture"):
         ttnn.to_torch(tensor)
     ttnn.end_trace_capture(device, trace)
+
+
+@pytest.mark.slow
+def test_a_script_that_calls_what_is_lacking_gets_one_line_at_its_own(tmp_path):
+    (tmp_path / "model.py").write_text("import ttnn\n\ndef layer():\n    ttnn.no_such_op()\n\nlayer()\n")
+    result = devrun("--target", "emu", "--", "python", "model.py", cwd=tmp_path)
+    said = "model.py:4: devrun's emulation does not model ttnn.no_such_op"
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert any("finding" in line and said in line for line in result.stderr.splitlines())

@@ -340,3 +340,13 @@ def test_a_failing_case_leaves_its_files_in_the_run_folder(tmp_path):
     assert done.returncode == 1
     kept = last_rows(tmp_path)[1]["artifacts"]
     assert [(tmp_path / "logs/latest" / kept[kind]).is_file() for kind in ("error_map", "tensors")] == [True, True]
+
+
+def test_an_op_that_the_emulation_lacks_is_one_line_at_the_probes_own(run_probe):
+    def kernel(x):
+        return ttnn.no_such_op(x)
+
+    ran = run_probe(Trial([Input((32, 32))], kernel, abs))
+    line = f"{__file__}:{kernel.__code__.co_firstlineno + 1}"
+    assert ran.row["error"].startswith(f"in first call: {line}: devrun's emulation does not model ttnn.no_such_op")
+    assert "Traceback" not in ran.err

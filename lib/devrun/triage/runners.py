@@ -8,6 +8,7 @@ import re
 from devrun.results.finding import Finding, Kind
 from devrun.triage import stacks, text
 from devrun.triage.rules import Message, Rule, Weight
+from devrun.wire.rows import NOT_MODELLED
 
 MISMATCH = "A result does not match its reference"
 _NUMBER = r"-?(?:\d{1,3}\.\d{1,20}(?:e-?\d{1,3})?|nan)"
@@ -120,7 +121,12 @@ def _status(message: Message) -> Finding:
     return Finding(Kind.OTHER, f"A step ended with status {status}{meaning}.", "Its reason is not in this text.")
 
 
+def _not_modelled(message: Message) -> Finding:
+    return Finding(Kind.OTHER, text.quote(message.match["words"]), "Run on real ttnn with `devrun --target sim`.")
+
+
 RULES = (
+    Rule((NOT_MODELLED.encode(),), rf"^(?P<words>\S{{1,400}}:\d+: {NOT_MODELLED} .*?)\. Run on real", _not_modelled),
     Rule(
         (
             b"PCC check failed",
