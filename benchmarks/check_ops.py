@@ -5,16 +5,22 @@ ttnn's comparison mode needs a recent real ttnn that computes, so its lines need
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-import subprocess
 import sys
 import tempfile
+import time
+import timeit
+from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
-from benchmarks.measure import DEVRUN, ROOT, Cost, Line, call_cost, command_cost
+from benchmarks.measure import DEVRUN, ROOT, Cost, Line, command_cost
+
+from devrun.wire.ops import by_count
 
 MODEL = "distilbert/distilgpt2"
 _SMALL_OPS = """
@@ -25,30 +31,27 @@ for _ in range(int(sys.argv[1])):
 """
 
 
-def _on(target: str, job: str, *arguments: Any) -> Any:
+def _on(target: str, job: str, file: str, tokens: list[int], *options: str) -> Any:
     """Runs a function of checked_model.py on that target, under the supervisor."""
+    script = ["python", str(ROOT / "benchmarks/checked_model.py"), job, json.dumps([file, tokens])]
+    env = {"PYTHONPATH": str(ROOT / "tests/support"), "TT_METAL_SLOW_DISPATCH_MODE": "1", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        command = ["python", str(ROOT / "benchmarks/checked_model.py"), job, json.dumps(arguments)]
-        env = {**os.environ, "PYTHONPATH": str(ROOT / "tests/support"), "TT_METAL_SLOW_DISPATCH_MODE": "1"}
-        done = subprocess.run(
-            [DEVRUN, "--target", target, "-t", "2h", "--", *command], cwd=folder, env=env, capture_output=True
+        command_cost(
+            [DEVRUN, "--target", target, "-t", "2h", *options, "--", *script], cwd=Path(folder), env=env, repeats=1
         )
-        if done.returncode:
-            raise RuntimeError(
-                f"{job} on {target} exited {done.returncode}: {done.stderr[-3000:].decode(errors='replace')}"
-            )
-        with open(f"{folder}/answer.json", encoding="utf-8") as file:  # noqa: PTH123
-            return json.load(file)
+        return json.loads(Path(folder, "answer.json").read_text(encoding="utf-8"))
 
 
 def _times(file: str, tokens: list[int]) -> Iterator[Line]:
     from transformers import GPT2LMHeadModel
 
+    torch.set_num_threads(1)
     theirs: Any = GPT2LMHeadModel.from_pretrained(MODEL)
     theirs.eval().double().requires_grad_(False)
     for text in (tokens, tokens * 10):
-        peer = Cost(call_cost(lambda: theirs(torch.tensor([text]), logits_to_keep=1), repeats=3).seconds)  # noqa: B023
-        added = _on("emu", "added_seconds", file, text)
+        forward = functools.partial(theirs, torch.tensor([text]), logits_to_keep=1)
+        peer = Cost(min(timeit.repeat(forward, timer=time.process_time, repeat=3, number=1)))
+        added = _on("emu", "pass_seconds", file, text, "--check-ops") - _on("emu", "pass_seconds", file, text)
         work, ours = f"checking a pass of {len(text)} tokens", f"{Cost(added)}: {added / peer.seconds:.1f} times"
         yield Line(work, ours, "torch's float64 forward pass", peer, "five times its time", added <= 5 * peer.seconds)
 
@@ -80,12 +83,10 @@ def _faults(file: str, tokens: list[int]) -> Iterator[Line]:
         said = f"on emu: {'named' if blamed[:1] == wanted != [] else 'not named'}, {len(set(blamed) - {struck})} others"
         peer = "needs DEVRUN_SIMULATOR"
         if theirs:
-            wrong, correlations = theirs["calls"][work]
-            said += f"; on ttsim: {wrong} wrong"
-            below = " and ".join(
-                f"{sum(each < limit for each in correlations)} below {limit}" for limit in (0.9999, 0.99)
-            )
-            peer = f"{below}; lowest {min(correlations):.5f}" if correlations else "not compared"
+            calls = theirs["calls"][work]
+            said += f"; on ttsim: {sum(is_wrong for _, is_wrong, _ in calls)} of {len(calls)} wrong"
+            low = Counter(op for op, _, correlation in calls if correlation < 0.9999)
+            peer = f"{min(each[2] for each in calls):.6f}; below its 0.9999: {by_count(low) or 'none'}"
         yield Line(work, said, "comparison mode", peer, "that op alone", blamed == wanted)
     if theirs:
         mine, its = map(Cost, theirs["seconds"])

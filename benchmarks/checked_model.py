@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import json
 import sys
 import time
@@ -13,6 +14,7 @@ from typing import Any
 
 from devrun.opcheck import hook
 from devrun.opcheck.checker import checking
+from devrun.opcheck.start import keep_freed_memory
 
 import ttnn
 
@@ -22,19 +24,19 @@ CLEAN = "no fault"
 PLANTED = {f"{each.op}: {each.what}": each for each in (*faults.FAULTS, faults.TOO_SMALL)}
 
 
-def _best_seconds(function: Callable[[], object]) -> float:
+def best_seconds(function: Callable[[], object]) -> float:
+    """Of the processor, which a busy machine changes less than it does the clock's."""
+
     def once() -> float:
-        started = time.perf_counter()
+        started = time.process_time()
         function()
-        return time.perf_counter() - started
+        return time.process_time() - started
 
     return min(once() for _ in range(3))
 
 
-def added_seconds(model: Any, tokens: list[int]) -> float:
-    plain = _best_seconds(lambda: model.next_token(tokens))
-    with checking():
-        return _best_seconds(lambda: model.next_token(tokens)) - plain
+def pass_seconds(model: Any, tokens: list[int]) -> float:
+    return best_seconds(lambda: model.next_token(tokens))
 
 
 def blames(model: Any, tokens: list[int]) -> dict[str, Any]:
@@ -44,11 +46,11 @@ def blames(model: Any, tokens: list[int]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _comparison_mode() -> Iterator[list[float]]:
-    """Yields the lowest correlation of each op that it compares."""
+    """Yields the correlation of each result that it compares."""
     found: list[float] = []
 
     def record(local_tensor_comparison_records: list[dict[str, Any]], **_: Any) -> None:
-        found.extend(sorted(each["actual_pcc"] for each in local_tensor_comparison_records)[:1])
+        found.extend(each["actual_pcc"] for each in local_tensor_comparison_records)
 
     usual, ttnn.graph.record_tensor_comparison_data = ttnn.graph.record_tensor_comparison_data, record
     try:
@@ -61,15 +63,28 @@ def _comparison_mode() -> Iterator[list[float]]:
 def _replay(call: hook.TtnnCall, result: Any, fault: Any = None) -> None:
     """Makes the call again, with the result that the kernel once gave in place of the kernel."""
     operation, body = call.operation, call.operation.function
-    before = [(ttnn.from_device(each), each) for each in call.operands if fault and hook.is_on_device(each)]
     operation.function = lambda *_, **__: faults.spoilt(fault, result, call.operands) if fault else result
     operation._slow_operation = None  # comparison mode's copy, which holds on to the body
     try:
         operation(*call.arguments, **call.keywords)
     finally:
         operation.function, operation._slow_operation = body, None
-    for on_host, on_device in before:
-        ttnn.copy_host_to_device_tensor(on_host, on_device)
+
+
+def _by_both(call: hook.TtnnCall, result: Any, fault: Any = None) -> tuple[str, bool, float]:
+    """The op, whether the check finds it wrong, and its lowest correlation in comparison mode."""
+    before = [(ttnn.from_device(each), each) for each in call.operands if fault and hook.is_on_device(each)]
+
+    def under(mode: Any) -> Any:
+        with mode as outcome:
+            _replay(call, result, fault)
+        for on_host, on_device in before:
+            ttnn.copy_host_to_device_tensor(on_host, on_device)
+        return outcome
+
+    tally, correlations = under(checking()), under(_comparison_mode())
+    assert tally.judged == 1, tally
+    return call.name, bool(tally.wrong), min(correlations)
 
 
 def beside_comparison_mode(model: Any, tokens: list[int]) -> dict[str, Any]:
@@ -81,27 +96,17 @@ def beside_comparison_mode(model: Any, tokens: list[int]) -> dict[str, Any]:
         calls.extend([(call, result)] * (not call.name.endswith("_torch")))
         return result
 
-    def whole_pass() -> None:
-        for call, result in calls:
-            _replay(call, result)
-
-    def by_both(function: Callable[..., None], *arguments: Any) -> tuple[int, list[float]]:
-        with checking() as tally:
-            function(*arguments)
-        with _comparison_mode() as correlations:
-            function(*arguments)
-        return tally.wrong, correlations
-
     with hook.listening(keep):
         model.next_token(tokens)
-    found = {CLEAN: by_both(whole_pass)}
+    found = {CLEAN: [_by_both(*each) for each in calls]}
     for name, fault in PLANTED.items():
         call, result = [each for each in calls if each[0].name == f"ttnn.{fault.op}"][fault.call]
-        found[name] = by_both(_replay, call, result, fault)
+        found[name] = [_by_both(call, result, fault)]
     seconds = []
+    keep_freed_memory()  # as --check-ops does. Comparison mode gains from it too.
     for mode in (checking, _comparison_mode):
         with mode():
-            seconds.append(_best_seconds(whole_pass))
+            seconds.append(best_seconds(lambda: list(itertools.starmap(_replay, calls))))
     return {"calls": found, "seconds": seconds}
 
 

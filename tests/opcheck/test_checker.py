@@ -146,6 +146,7 @@ def _raises(x):
         ("twice", lambda x: x[1:], {}, "not judged", "another shape"),
         ("twice", _raises, {}, "not judged", "raised KeyError"),
         ("dropout", lambda x: x, {}, "not judged", "random"),
+        ("cumprod", lambda x: x, {}, "not judged", "pile up"),
     ],
 )
 def test_an_op_without_an_entry_gets_the_looser_test_or_none(tile, sent, name, golden, keywords, answer, words):

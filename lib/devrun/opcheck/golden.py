@@ -21,6 +21,8 @@ import ttnn
 
 _RANDOM = re.compile(r"rand|dropout|uniform|bernoulli|sampling|\.normal$")
 _JUMPS = re.compile(r"fmod|remainder|floor_div")
+_PILES_UP = re.compile(r"prod$|cumsum$|\.ema$")
+"""On ttsim, a right product of 64 bfloat16 values is off by 10%."""
 
 
 def has_golden_function(call: TtnnCall) -> bool:
@@ -50,6 +52,8 @@ def _expected(call: TtnnCall, inputs: Mapping[int, HostTensor], result: HostTens
         raise CannotJudgeError("its result is random")
     if result.format.is_integer or _JUMPS.search(call.name):
         raise CannotJudgeError("a rounding or a tie may change its result by any amount")
+    if _PILES_UP.search(call.name):
+        raise CannotJudgeError("its roundings pile up, beyond any fixed share")
     usual = (None, ttnn.decorators.default_preprocess_golden_function_inputs) if hasattr(ttnn, "decorators") else [None]
     if getattr(call.operation, "preprocess_golden_function_inputs", None) not in usual:
         raise CannotJudgeError("its golden function takes other inputs")

@@ -15,6 +15,13 @@ def _zero() -> torch.Tensor:
     return torch.zeros((), dtype=torch.float64)
 
 
+def _joined(one: torch.Tensor, other: torch.Tensor, join: Callable[..., torch.Tensor] = torch.add) -> torch.Tensor:
+    """Most parts are a plain zero, which needs no pass over the other."""
+    if not (one.dim() or one):
+        return other
+    return join(one, other) if other.dim() or other else one
+
+
 @dataclass(frozen=True)
 class Uncertainty:
     """Each part broadcasts to the tensor."""
@@ -55,8 +62,12 @@ class Uncertainty:
         """A plain number or tensor adds to the limit."""
         if not isinstance(other, Uncertainty):
             return replace(self, limit=self.limit + other)
-        shift, width = self.shift + other.shift, self.around_shift.limit + other.around_shift.limit
-        return Uncertainty(width + shift.abs(), torch.hypot(self.noise, other.noise), shift, self.by_row + other.by_row)
+        shift, noise = _joined(self.shift, other.shift), _joined(self.noise, other.noise, torch.hypot)
+        if shift is self.shift or shift is other.shift:
+            limit = _joined(self.limit, other.limit)
+        else:
+            limit = self.around_shift.limit + other.around_shift.limit + shift.abs()
+        return Uncertainty(limit, noise, shift, _joined(self.by_row, other.by_row))
 
     def __mul__(self, factor: torch.Tensor | float) -> Uncertainty:
         def scaled(part: torch.Tensor) -> torch.Tensor:
@@ -71,4 +82,4 @@ class Uncertainty:
     @property
     def bound(self) -> torch.Tensor:
         """The most that one element may be off."""
-        return self.limit + DEVIATIONS * self.noise
+        return torch.add(self.limit, self.noise, alpha=DEVIATIONS)
