@@ -123,6 +123,15 @@ def test_a_run_with_a_verdict_has_no_use_for_a_symptom():
     assert scanner.findings() == []
 
 
+def test_a_death_is_told_before_what_follows_from_it_and_not_after_its_cause():
+    died, raised = "Aborted (core dumped)\n", f"Traceback (most recent call last):\n{USER}KeyError: 'devices'\n"
+    assert [finding.explanation[:20] for finding in read_text(died + raised)] == [
+        "The process aborted.",
+        "Python raised KeyErr",
+    ]
+    assert only(raised + died) == only(raised)
+
+
 OTHER_THREAD = 'Thread 0x01 (most recent call first):\n  File "/py/lib/python3.10/threading.py", line 3 in wait\n\n'
 TTNN = '  File "/py/site-packages/ttnn/decorators.py", line 4 in __call__\n'
 USER = '  File "/app/net.py", line 21 in forward\n'
@@ -163,6 +172,20 @@ GDB = (
             "[ RUN      ] Cb.Wraps\n/src/cb.cpp:40: Failure\nValue of: pass\n  Actual: false\n"
             "[  FAILED  ] Cb.Wraps (1 ms)",
             "Value of: pass Actual: false Read the check at that line. /src/cb.cpp:40: Failure Cb.Wraps",
+        ),
+        ("=== 2 failed, 9 passed in 3.1s ===", "pytest counted failed tests"),
+        ("/src/cb.cpp:4: Failure\nValue of: ok\n[  FAILED  ] Cb.Wraps (1 ms)", "Cb.Wraps"),
+        ("KeyError: 'k'\nFAILED tests/a.py::test_b\n", "tests/a.py::test_b"),
+        (f"Traceback (most recent call last):\n{USER}    run()\n{TTNN}", "ends in a ttnn operation, called from /app"),
+        (" --- std::vector<int> tt::tt_metal::run<std::pair<int, int> >(int)\n --- /lib/a.so(+0x1)", "tt_metal::run."),
+        ("libdevice.so!tt::umd::Chip::read(int size) (/src/chip.cpp:31)", "tt::umd::Chip::read (chip.cpp:31)"),
+        ("Check failed: rank > 0: a scalar has no rows", "a scalar has no rows"),
+        ("Setup Error: the golden file has no header", "has no header"),
+        ("TT_ASSERT @ /src/tt_metal/a.cpp:3: size % 4 == 0\nbacktrace:\n --- tt::f()", "which has no message"),
+        (
+            "Error: Chip initialization failed:\n   DRAM Status: Timeout, 3 out of 4 initialized\n"
+            "   ARC Status: Success, 1 out of 1 initialized\n",
+            "starting: DRAM (3 of 4 ready).",
         ),
         ("##[error]Process completed with exit code 137.", "killed"),
         (

@@ -145,6 +145,8 @@ EXPECTED = logged(f"TT_FATAL: {ODD}", "critical")
         f"{TEST} XFAIL (RuntimeError: {DEAD})\n",
         f"SKIPPED [1] tests/test_pool.py:7: Out of Memory: Not enough space to allocate 9 B L1 buffer\n{CHATTER}",
         f'    with pytest.raises(RuntimeError, match="Device 0 init: failed to initialize FW"):\n{CHATTER}',
+        "Abs Error: within the tolerance\nerror rate 0.1\n0 failed, 3 passed\nbuilt tt::umd::Cluster\n",
+        "Could not find a cached model, so it is downloaded\n" + logged("Closing user mode device drivers", "info"),
         "Max Error: 0.004\nMean Squared Error: 1e-05\nErrors: 0\n0 FAILED, 12 PASSED\n",
         logged("Max ATOL Delta: 0.1, Max RTOL Delta: 2.0, PCC: 0.9999", "info"),
         logged("Retrying after ConnectionError: refused"),

@@ -37,6 +37,14 @@ COMMON_WORDS = (*sorted(SIGN_WORDS), *MARKS)
 ALL_WORDS = (*COMMON_WORDS, *(anchor for rule in RULES for anchor in rule.anchors))
 
 
+_LOOSE_WORDS = (b"rror", b"fail", b"Fail", b"annot ", b"ould not", b"nable to", b"imed out", b"tt::", b"ttnn::")
+
+
+def may_complain(end: bytes) -> bool:
+    """Whether the end of a log has words too common to look for in all of it."""
+    return any(word in end for word in _LOOSE_WORDS)
+
+
 @cache
 def all_anchors() -> Anchors:
     return Anchors(ALL_WORDS, overlapping=True)

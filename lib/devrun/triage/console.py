@@ -72,7 +72,8 @@ class ConsoleScanner:
         """
         # The end is searched again for words that are no longer looked for, or that a line break has split.
         end = b" ".join(self._excerpts.last_bytes.split())
-        excerpts = self._excerpts.all(with_the_end=bool(end and catalogue.all_anchors().find(end)))
+        is_telling = end and (catalogue.all_anchors().find(end) or (stands_alone and catalogue.may_complain(end)))
+        excerpts = self._excerpts.all(with_the_end=bool(is_telling))
         if not excerpts:
             return []
         from devrun.triage.reading import read_excerpts

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from devrun.results.finding import Finding, Kind
 from devrun.triage import stacks
 from devrun.triage.rules import Message, Rule, Weight, family
+
+if TYPE_CHECKING:
+    from devrun.triage.wrappers import Entry
 
 _STACK_LINES = 400
 _SIGNALS = {
@@ -34,9 +39,14 @@ _OOPS = r"\bBUG: |general protection fault|Kernel panic|task .{1,40} blocked for
 _FIND_THE_KERNEL = "If it stays there, the device has hung. Run it again under devrun --watcher to name the kernel."
 
 
+def _place(message: Message) -> str:
+    """A traceback that comes later is another process's."""
+    return stacks.where(list(takewhile(lambda line: not line.startswith("Traceback ("), message.after)))
+
+
 def _crash(message: Message) -> Finding:
     signal = _SIGNALS[message.match["signal"]]
-    place = stacks.where(message.after)
+    place = _place(message)
     advice = (
         "Run that call alone. gdb --args gives the C++ stack, if the log has none."
         if place
@@ -47,16 +57,29 @@ def _crash(message: Message) -> Finding:
 
 
 def _abort(message: Message) -> Finding:
-    place = stacks.where(message.after)
+    place = _place(message)
     explanation = f"The process aborted{', ' * bool(place)}{place}. Its reason is not in this text."
     return Finding(Kind.OTHER, explanation, "Look for the message just before the abort, on stdout and on stderr.")
 
 
-def _bare_stack(message: Message) -> Finding | None:
-    """Someone attached a debugger, to a process that had crashed or that stood still."""
-    lines = [message.match.string, *message.after]
+def stack_alone(entries: list[Entry]) -> tuple[int, Finding] | None:
+    """The first stack and the index of its last line. It is from a debugger, or its error has been cut off."""
+    indexes = [
+        index
+        for index, entry in enumerate(entries)
+        if stacks.is_frame(entry.text) or entry.text.startswith("Traceback (")
+    ]
+    if not indexes:
+        return None
+    rest = entries[indexes[0] : indexes[0] + _STACK_LINES]
+    lines = [line for entry in rest for line in (entry.text, *entry.frames)]
+    finding = _stack(lines) if re.search(r"tt::|ttnn|Traceback \(", " ".join(lines)) else None
+    return (indexes[-1], finding) if finding else None
+
+
+def _stack(lines: list[str]) -> Finding | None:
     calls, place = stacks.native_calls(lines), stacks.where(lines)
-    if not place or not re.search(r"tt::|ttnn", " ".join(lines)):
+    if not place:
         return None
     if any("RobustMutex" in call for call in calls[:3]):
         advice = "devrun status lists who holds the card. A reset does not free the lock."
@@ -64,7 +87,11 @@ def _bare_stack(message: Message) -> Finding | None:
     if re.search(_DEVICE_WAITS, " ".join(calls[:8]) or place):
         explanation = f"The stack shows the host {place}, where it waits for the device."
         return Finding(Kind.OTHER, explanation, _FIND_THE_KERNEL)
-    return Finding(Kind.OTHER, f"The log has a stack, which ends {place}.", "Start from the innermost of those calls.")
+    return Finding(
+        Kind.OTHER,
+        f"The log has a stack with no error beside it. It ends {place}.",
+        "If an error was cut off, find it in the whole log. Otherwise start from that call.",
+    )
 
 
 def _oops(message: Message) -> Finding | None:
@@ -131,20 +158,13 @@ RULES = (
         rf"(?:^|(?<=\d )|(?<=: )|(?<=\()|(?<=  )){_NAME}(?: fault| error|.point exception| instruction)\b.*",
         _crash,
         lines_after=_STACK_LINES,
-        weight=Weight.SYMPTOM,
+        weight=Weight.DEATH,
     ),
     Rule(
         (b"error: Aborted", b"Aborted (core", b"signal SIGABRT", b"Signal: Aborted"),
         r"Fatal Python error: Aborted|Aborted \(core dumped\)|signal SIGABRT|Signal: Aborted",
         _abort,
         lines_after=_STACK_LINES,
-        weight=Weight.SYMPTOM,
-    ),
-    Rule(
-        (b"#0  ", b'"MainThread"'),
-        r'^#0  |^Thread \w{1,20} \(.{1,20}\): "MainThread"',
-        _bare_stack,
-        lines_after=_STACK_LINES,
-        weight=Weight.SYMPTOM,
+        weight=Weight.DEATH,
     ),
 )

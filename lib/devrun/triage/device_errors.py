@@ -37,6 +37,15 @@ def _router_sync(message: Message) -> Finding:
     return says(finding)(message)
 
 
+def _chip_start(message: Message) -> Finding:
+    """luwen lists each part of the chip, and leaves it to the reader to see which is short."""
+    listed = " ".join([message.match[0], *message.after])
+    parts = re.findall(r"(\w{1,12}) Status: \D{0,100}(\d{1,3}) out of (\d{1,3}) init", listed)
+    late = ", ".join(f"{part} ({ready} of {count} ready)" for part, ready, count in parts if ready != count)
+    explanation = f"The chip did not finish starting{': ' * bool(late)}{late}."
+    return Finding(Kind.DEVICE_INIT, explanation, _RESET, reset=True, evidence=message.quoted)
+
+
 def _kernel_driver(message: Message) -> Finding:
     explanation = f"The kernel driver (tt-kmd){text.OWN_WORDS}{text.quote(message.match['words'])}"
     return Finding(Kind.DEVICE_INIT, explanation, f"{text.NO_ADVICE} Read dmesg around it.", evidence=message.quoted)
@@ -106,6 +115,12 @@ RULES = (
         """,
         reset=True,
     ),
+    Rule(
+        (b"Chip initialization failed", b"Could not initialize chip"),
+        r"(?:Chip initialization failed|Could not initialize chip: [^{]).*",
+        _chip_start,
+        lines_after=8,
+    ),
     _device(
         "The chip's management firmware (ARC) does not answer, or did not start.",
         _RESET + " After that, check the firmware version.",
@@ -124,15 +139,12 @@ RULES = (
         ARC FW encountered an error during boot
         ARC FW has not yet booted
         ARC watchdog has triggered
-        ARC Status: {} out of {} initialized
         due to FW not running
         Failed to send ARC message for A0
         Device is not initialized: arc_fw postcode
         Failed to get harvesting masks with exit code
         Failed to get AICLK value with exit code
         Failed to set {} state to {} with exit code
-        Chip initialization failed
-        Could not initialize chip: {}
         """,
         reset=True,
     ),
@@ -170,7 +182,7 @@ RULES = (
         says(Finding(Kind.DEVICE_INIT, "An ethernet link did not finish training.", _RESET_ALL, reset=True)),
     ),
     _device(
-        "The chips are not linked as expected: a link is down, or the mesh descriptor is not that of this machine.",
+        "The chips are not linked as expected: a link or a chip is down, or the mesh descriptor does not fit.",
         "Compare the links that tt-metal's test_system_health lists with the descriptor, and with the cards in "
         "TT_VISIBLE_DEVICES. If links have gone missing, reset all cabled boards and check the cables.",
         """
@@ -180,6 +192,7 @@ RULES = (
         Expected {} eth channels on M
         Expected connections to exist for M
         Did not find chip for mesh row
+        Did not find edge with expected number
         Not enough active fabric eth channels
         Detected ethernet connections did not match
         Couldn't find paired remote chip

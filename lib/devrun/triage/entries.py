@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from devrun.triage import stacks
+from devrun.triage.text import FAILED_TEST
 from devrun.triage.wrappers import Entry, Level, lines_of, unwrap
 
 _MAX_JOINED = 4000
@@ -41,7 +42,8 @@ class _Reader:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self._test = ""
-        self._caller = ""
+        self._caller: stacks.Frame | None = None
+        self._since_outcome: list[Entry] = []
         self._open: Entry | None = None
         """The last entry, while more of it may follow."""
         self._info_prefix: str | None = None
@@ -61,15 +63,18 @@ class _Reader:
     def _begin(self, entry: Entry) -> None:
         for pattern in _TEST_STARTS:
             if started := re.match(pattern, entry.text):
-                self._test, self._caller = started["test"], ""
+                self._test, self._caller = started["test"], None
         if entry.test and not entry.is_summary:
-            self._test, self._caller = entry.test, ""
+            self._test, self._caller = entry.test, None
         if panic := re.search(_PANIC, entry.text):
             entry = Entry(panic["words"] or "", Level.RAISED, exception="panic", source=panic["source"])
-        if (frame := stacks.python_frame(entry.text)) and frame.is_the_users:
-            self._caller = str(frame)
+        if (frame := stacks.python_frame(entry.text)) and (
+            frame.is_the_users or not (self._caller and self._caller.is_the_users)
+        ):
+            self._caller = frame
         if entry.level is Level.RAISED or entry.macro:
-            entry.caller, self._caller = self._caller, ""
+            entry.caller, self._caller = str(self._caller or ""), None
+        self._name_the_test(entry)
         if entry.text.startswith(("====", "[  FAILED  ]")):
             self._test = ""
         entry.test = entry.test or self._test
@@ -77,6 +82,17 @@ class _Reader:
             self._test = ""
         self.entries.append(entry)
         self._open, self._info_prefix = entry, None
+
+    def _name_the_test(self, entry: Entry) -> None:
+        """In a piece of a log, the first to name a test may be the line that says that it failed."""
+        if failed := re.match(rf"{FAILED_TEST}(?: \(\d{{1,9}} ms\))?$", entry.text):
+            unnamed = [each for each in self._since_outcome if not each.test]
+            if len(unnamed) == len(self._since_outcome) and sum(each.level is Level.RAISED for each in unnamed) <= 1:
+                for each in unnamed:
+                    each.test = failed["test"]
+        # A summary lists every failed test, so its first need not be the one whose error came last.
+        is_border = failed or entry.is_summary or entry.text.startswith(("====", "PASSED", "[       OK ]"))
+        self._since_outcome = [] if is_border else [*self._since_outcome[-_MAX_FRAMES:], entry]
 
     def _extend(self, last: Entry, entry: Entry) -> bool:
         """Whether the line was part of the last entry."""

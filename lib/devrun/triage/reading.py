@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from devrun.results.finding import FAULTS, Finding, Kind
-from devrun.triage import catalogue, runners, text, unknown
+from devrun.triage import catalogue, crashes, runners, text, unknown
 from devrun.triage.entries import read_entries
 from devrun.triage.excerpts import Excerpt
 from devrun.triage.ranking import rank
@@ -19,9 +20,11 @@ MAX_FINDINGS_PER_RULE = 8
 _NEAR = 40
 """How many messages may lie between a complaint and the failure or the end that makes it count."""
 _LINES_BEFORE = 12
+_CAUSES = (Weight.CAUSE, Weight.SURVIVABLE)
+_ENDINGS = (Weight.DEATH, Weight.LAST_RESORT)
 _TEST_PASSED = r"^(?:PASSED|XFAIL)\b(?! \S{1,300}::)|^\[ {7}OK \]"
 _WENT_ON = (
-    r"devices in cluster completed|AI CLK for device|Watcher (?:log file|attached)|Closing user mode|Fabric [Ii]nitiali"
+    r"devices in cluster completed|AI CLK for device|Watcher (?:log file|attached)|Fabric [Ii]nitiali"
     rf"|\b\d{{1,6}} passed\b|\[  PASSED  \]|Successfully |{_TEST_PASSED}"
 )
 
@@ -42,17 +45,24 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
             hazards += [reading.finding] * (reading.weight is Weight.HAZARD)
             if _counts(reading, entries[index + 1 : index + 1 + _NEAR], ends_the_log):
                 readings.append(reading)
-    causes = [each for each in readings if each.weight in (Weight.CAUSE, Weight.SURVIVABLE)]
+    causes = [each for each in readings if each.weight in _CAUSES]
     causes = _limited(causes, 4 * MAX_FINDINGS_PER_RULE)
     entries, known = [each.entry for each in causes], [each.entry for each in causes if each.rule]
     chosen = [each for each in causes if not unknown.is_repeat(each.entry, entries, known)]
-    if stands_alone and not chosen:
-        chosen = [each for each in readings if each.weight in (Weight.HAZARD, Weight.SYMPTOM)]
+    if stands_alone:
+        before = takewhile(lambda each: each.weight not in _CAUSES, readings)
+        deaths = [each for each in before if each.weight is Weight.DEATH]
+        symptoms = [each for each in readings if each.weight in (Weight.HAZARD, Weight.SYMPTOM)]
+        rest = [each for each in readings if each.weight is Weight.LAST_RESORT]
+        # The first account of a death has its stack, and the shell's only repeats it.
+        chosen = [*deaths[:1], *chosen] if chosen else [*symptoms, *deaths[:1]] or rest
     return rank(_beside(each.finding, hazards) for each in _limited(chosen, MAX_FINDINGS_PER_RULE))
 
 
 def _readings(entries: list[Entry]) -> Iterator[tuple[int, _Reading]]:
     texts = [entry.text for entry in entries]
+    if stack := crashes.stack_alone(entries):
+        yield stack[0], _Reading(stack[1], Weight.LAST_RESORT, entries[stack[0]], None)
     for index, entry in enumerate(entries):
         words = f"{entry.exception}: {entry.text}" if entry.exception else entry.text
         for rule in catalogue.rules_for(words.encode(errors="replace")):
@@ -76,13 +86,15 @@ def _in_test(finding: Finding, entry: Entry) -> Finding:
 def _counts(reading: _Reading, following: list[Entry], ends_the_log: bool) -> bool:
     """Healthy programs log warnings, and errors that they expect and catch."""
     entry, is_last = reading.entry, ends_the_log and len(following) < _NEAR
-    if reading.finding.kind in FAULTS or (reading.rule and reading.rule.sign):
+    if reading.finding.kind in FAULTS or (reading.rule and (reading.rule.sign or reading.weight in _ENDINGS)):
         return True
     if entry.level is not Level.RAISED and (reading.weight is not Weight.CAUSE or entry.level is Level.WARNING):
+        is_unknown_error = entry.level is Level.ERROR and not reading.rule
         for later in following:
             if later.level is Level.RAISED or runners.is_bad_end(later.text):
                 return True
-            if re.search(_WENT_ON, later.text):
+            # The devices are closed after a failure too, so that says little after an error that nobody knows.
+            if re.search(_WENT_ON, later.text) or ("Closing user mode" in later.text and not is_unknown_error):
                 return False
         return is_last
     if entry.is_from_pytest or reading.finding.reset or not entry.test:

@@ -44,8 +44,12 @@ class Weight(Enum):
     """Healthy runs log it too, even as an error. It counts if it was raised, or if the program did not go on."""
     HAZARD = "hazard"
     """A warning that may explain wrong values. By itself it counts only as a log's last word."""
+    DEATH = "death"
+    """A process died, with no word of why. It counts unless a cause came before it."""
     SYMPTOM = "symptom"
-    """It says that something failed and not why, so it counts only in a log with nothing better."""
+    """A stack or a loose complaint. It counts only in a log with no cause."""
+    LAST_RESORT = "last_resort"
+    """It says only that something failed, and counts where nothing else does."""
 
 
 class Message(NamedTuple):

@@ -7,7 +7,7 @@ import re
 
 from devrun.results.finding import Finding, Kind
 from devrun.triage import stacks, text
-from devrun.triage.rules import Message, Rule, Weight
+from devrun.triage.rules import Message, Rule, Weight, says
 from devrun.wire.rows import NOT_MODELLED
 
 MISMATCH = "A result does not match its reference"
@@ -15,6 +15,8 @@ _NUMBER = r"-?(?:\d{1,3}\.\d{1,20}(?:e-?\d{1,3})?|nan)"
 _PCC = rf"(?i:pcc)\b[^\d\n]{{0,24}}?(?P<pcc>{_NUMBER})|^(?P<bare>{_NUMBER})$"
 _FIND_THE_OP = "devrun --check-ops names the first ttnn op that is wrong."
 _RUN_ALONE = "Run that test alone under devrun --watcher, which tells a hang from a crash or slow work."
+_BAD_END = r"Fatal Python|core dumped|exit code [1-9]|\b[1-9]\d{0,5} failed|\bFAILED\b|\+ Timeout \+|received signal"
+_LOOK_EARLIER = "The reason is not in this text. Look earlier in the whole log."
 _STATUSES = {
     124: "a time limit ran out",
     134: "the process aborted",
@@ -26,9 +28,7 @@ _STATUSES = {
 
 
 def is_bad_end(line: str) -> bool:
-    return bool(
-        re.search(r"Fatal Python error|core dumped|exit code [1-9]|\bFAILED\b|\+ Timeout \+|received signal", line)
-    )
+    return bool(re.search(_BAD_END, line))
 
 
 def _mismatch(message: Message) -> Finding:
@@ -111,14 +111,13 @@ def _expectation(message: Message) -> Finding | None:
 def _failed_test(message: Message) -> Finding | None:
     if message.entry.exception or not (test := message.match["test"] or message.entry.test):
         return None
-    advice = "Its reason is not in this text: look earlier in the log, or run that test alone."
-    return Finding(Kind.OTHER, "A test failed.", advice, case=test)
+    return Finding(Kind.OTHER, "A test failed.", _LOOK_EARLIER, case=test)
 
 
 def _status(message: Message) -> Finding:
     status = int(message.match["status"])
     meaning = f": {_STATUSES[status]}" if status in _STATUSES else ""
-    return Finding(Kind.OTHER, f"A step ended with status {status}{meaning}.", "Its reason is not in this text.")
+    return Finding(Kind.OTHER, f"A step ended with status {status}{meaning}.", _LOOK_EARLIER)
 
 
 def _not_modelled(message: Message) -> Finding:
@@ -161,15 +160,20 @@ RULES = (
     ),
     Rule(
         (b"FAILED",),
-        r"(?:\bFAILED|\[  FAILED  \]) (?P<test>\S{1,300}(?:\.py::|[A-Za-z]\.(?=[A-Z]))[^\s,]{1,900})"
-        r"|^FAILED\b",
+        rf"{text.FAILED_TEST}|^FAILED\b",
         _failed_test,
-        weight=Weight.SYMPTOM,
+        weight=Weight.LAST_RESORT,
+    ),
+    Rule(
+        (b" failed, ", b" failed in "),
+        r"^(?:={1,200} )?[1-9]\d{0,5} failed(?:, \d{1,6} \w{1,12}){0,6} in \d[^=]*",
+        says(Finding(Kind.OTHER, "pytest counted failed tests.", _LOOK_EARLIER)),
+        weight=Weight.LAST_RESORT,
     ),
     Rule(
         (b"with exit code",),
         r"Process completed with exit code (?P<status>[1-9]\d{0,2})",
         _status,
-        weight=Weight.SYMPTOM,
+        weight=Weight.LAST_RESORT,
     ),
 )

@@ -15,7 +15,8 @@ _PYTHON = (
 _NATIVE = (
     r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^(]{1,2000}?) ?\(.*?(?: at (?P<place>\S{1,500}:\d{1,7}))?$",
     r"\[ ?\d{1,2}\] \S{1,500}?\((?P<function>\w{1,2000})\+0x(?P<place>)",
-    r"--- (?P<function>\w{1,40}::[^(]{1,2000})(?P<place>)",
+    r"(?:---|\d{1,2}\.|[\w.]{1,60}\.so[\d.]{0,12}!) ?(?P<function>(?:\w{1,20} )?\w{1,40}::[^(]{1,2000})"
+    r"(?:.*\((?P<place>/[^\s(]{1,500}:\d{1,7})\)$)?",
 )
 _LIBRARY = (
     r"-packages/|/lib/python\d|^<|ttnn/(?:decorators|operations/|device\.py|distributed/)|(?:^|/)_pytest/|pluggy/"
@@ -46,7 +47,10 @@ def python_frame(line: str) -> Frame | None:
 
 
 def is_frame(line: str) -> bool:
-    return bool(re.match(r'#\d|\[ ?\d{1,2}\] |File "|\?? ?[\w.]{1,100}\+0x', line) or python_frame(line))
+    return bool(
+        re.match(r'#\d|\[ ?\d{1,2}\] |File "|--- \S|\S{1,70}\.so[\d.]{0,12}!|\?? ?[\w.]{1,100}\+0x', line)
+        or python_frame(line)
+    )
 
 
 def native_calls(lines: Sequence[str]) -> list[str]:
@@ -103,4 +107,7 @@ def _demangled(symbol: str) -> str:
 
 
 def _without_templates(name: str) -> str:
-    return (name.partition("<")[0].split() or [""])[-1][:200]
+    """And without a return type."""
+    for _ in range(12):
+        name = re.sub(r"<[^<>]*>", "", name)
+    return (name.split() or [""])[-1][:200]

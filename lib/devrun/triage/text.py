@@ -21,6 +21,9 @@ RISC = r"(?i:(?:\b|(?<=\\n))(?:[a-z_]{0,20}erisc\d?|brisc|ncrisc|trisc[0-2s]?|dr
 
 # Web pages, JUnit files and pagers spell the escape character out, or drop it.
 _COLOUR = r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\(B|(?:\u241b|\ufffd|\^\[|#x1B|\\x1b|\\033|\\u001b)?\[\d[0-9;]{0,30}m"
+FAILED_TEST = r"(?:\bFAILED|\[  FAILED  \]) (?P<test>\S{1,300}(?:\.py::|\w\.(?=[A-Z]))[^\s,]{1,900})"
+"""As pytest and gtest say it."""
+
 OWN_WORDS = " reported an error: "
 """In the explanation of an error that no rule knows, this stands between who raised it and its words."""
 NO_ADVICE = "devrun has no advice for this message."

@@ -30,7 +30,12 @@ _OPENING = (
     r"|(?:init(?:ialize)?_control_plane|ControlPlane::ControlPlane|MetalContext::initialize)\("
 )
 """Source files and stack frames that run while a device is being opened."""
-_COMPLAINT = r"(?:\S{1,300}: |loc\(.{1,300}\): |CMake )?(?:[Ff]atal )?(?:[Ee]rror|ERROR|FATAL)\b(?::| at| in|!) ?\D{12}"
+_COMPLAINT = (
+    r"(?:\S{1,300}: |loc\(.{1,300}\): |(?!Max|Mean|Avg|Abs|Rel)[A-Z]\w{1,20} )?"
+    r"(?:[Ff]atal )?(?:[Ee]rror|ERROR|FATAL)\b(?::| at| in|!) ?\D{12}"
+    r"|(?:\S{1,300}: )?(?:Failed to|Could not|Cannot|Unable to|Timed out) \w"
+    r"|.{0,300}?(?:Check failed: |Assertion [`'].{1,500} failed| failed with (?:error|exit|code|status))"
+)
 _RELAYED = (
     r"Error code: \d|Bad StatusOr access|Engine ?[Cc]ore (?:init|enc)|returned non-zero exit|ChildFailedError"
     r"|Engine process failed|See (?:root cause|stack trace) above"
@@ -60,8 +65,10 @@ def finding(entry: Entry) -> Finding:
         explanation = f"Python raised {entry.exception}{': ' * bool(words)}{words}"
         return Finding(Kind.OTHER, explanation, _READ_THE_TRACEBACK, evidence=evidence)
     is_opening = any(re.search(_OPENING, line) for line in [entry.source, *entry.frames])
-    if not words:
-        words, step = entry.condition or entry.source, "The message itself is missing: it follows in the whole log."
+    if not words and entry.frames:
+        words, step = entry.condition or entry.source, "Read the check at the line given, which has no message."
+    elif not words:
+        words, step = entry.condition or entry.source, "Its message, if it has one, is missing from this text."
     else:
         step = "Read the check at the line given." if has_place else "Read the lines before it."
     return Finding(

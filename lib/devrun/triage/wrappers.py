@@ -39,7 +39,7 @@ class Entry:
     condition: str = ""
     test: str = ""
     caller: str = ""
-    """The user's line of Python that it came through."""
+    """The user's line of Python that it came through, or else the innermost."""
     frames: list[str] = field(default_factory=list)
     """Of its C++ backtrace."""
     is_summary: bool = False
