@@ -23,9 +23,11 @@ SEED = (
     + "Watcher detected stack overflow on Device 0 Core 18-18: BRISC! Kernel a.cpp uses it\n"
     + "Not enough space to allocate 9 B L1 buffer across 2 banks, where each bank needs to store 5 B (free: 1 B)\n"
     + "trisc0 build failed. Log: a.cpp:1:2: error: no\nTraceback (most recent call last):\nKeyError: 1\n"
-    + "a.py::test_b[1] E   RuntimeError: TT_FATAL @ /ttnn/operations/x/a.cpp:1: b\ninfo:\nodd\nbacktrace:\n --- tt::f()\n"
+    + "a.py::test_b[1] E   RuntimeError: TT_FATAL @ /ttnn/operations/x/a.cpp:1: b\ninfo:\nodd\n"
+    + "backtrace:\n --- tt::f()\n"
     + "FAILED a.py::test_b - AssertionError: PCC: 0.5, PCC check failed\n/a.cpp:1: Failure\n[  FAILED  ] A.B\n"
-    + 'Fatal Python error: Bus error\n  File "a.py", line 1 in f\n#0  0x1 in tt::f () at a.cpp:1\n[ 1] a(_ZN2tt1fE+0x1)\n'
+    + 'Fatal Python error: Bus error\n  File "a.py", line 1 in f\n#0  0x1 in tt::f () at a.cpp:1\n'
+    + "[ 1] a(_ZN2tt1fE+0x1)\n"
     + '{"log":"Fabric Router Sync: Timeout after 1 ms got 0xa0b0c0d0\\n"}\nBUG: x\nRIP: 0010:f+0x1/0x2 [tenstorrent]\n'
     + 'dump_callstacks.py:\n0,"1-1 (0,0)",brisc,3,reader,0,GO,False,X,0x10,\\n#0 0x10 in f () at ./a.cpp 3:1\n'
     + "dump_lightweight_asserts.py:\n│ 0 │ 1-1 (0,0) │ trisc0 │ mm │ ASSERT(x) │\ncheck_core_magic.py:\n  fail\n  odd\n"

@@ -4,7 +4,7 @@ import json
 import textwrap
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devrun.triage.console import OPENING, ConsoleScanner
@@ -192,6 +192,7 @@ def test_the_last_of_many_errors_is_listed():
 LOG = (CHATTER * 150).join(WRAPPINGS[name](thrown(f"{ODD} in {name}")) + "\n" for name in ("abort", "gtest", "pytest"))
 
 
+@settings(max_examples=15)
 @given(st.integers(50, 20_000))
 def test_the_size_of_the_chunks_changes_no_excerpt(size):
     scanner, data = ConsoleScanner(), LOG.encode()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -20,6 +21,8 @@ MAX_FINDINGS_PER_RULE = 8
 _NEAR = 40
 """How many messages may lie between a complaint and the failure or the end that makes it count."""
 _LINES_BEFORE = 12
+_MAX_LONG_READS = 16
+"""In one excerpt, for a rule that reads far ahead."""
 _CAUSES = (Weight.CAUSE, Weight.SURVIVABLE)
 _ENDINGS = (Weight.DEATH, Weight.LAST_RESORT)
 _TEST_PASSED = r"^(?:PASSED|XFAIL)\b(?! \S{1,300}::)|^\[ {7}OK \]"
@@ -61,12 +64,14 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
 
 def _readings(entries: list[Entry]) -> Iterator[tuple[int, _Reading]]:
     texts = [entry.text for entry in entries]
+    reads: Counter[Rule] = Counter()
     if stack := crashes.stack_alone(entries):
         yield stack[0], _Reading(stack[1], Weight.LAST_RESORT, entries[stack[0]], None)
     for index, entry in enumerate(entries):
         words = f"{entry.exception}: {entry.text}" if entry.exception else entry.text
         for rule in catalogue.rules_for(words.encode(errors="replace")):
-            if match := rule.match(words):
+            if reads[rule] < _MAX_LONG_READS and (match := rule.match(words)):
+                reads[rule] += rule.lines_after >= _NEAR
                 before, after = (
                     texts[max(index - _LINES_BEFORE, 0) : index],
                     texts[index + 1 : index + 1 + rule.lines_after],
