@@ -60,11 +60,26 @@ def _write_console_log(path: Path, size: int) -> None:
         file.writelines([*half, _FAULT, *half])
 
 
+def _write_failing_log(path: Path, size: int) -> None:
+    """A CI job in which test after test fails, each with its own message. All that may be read closely is."""
+    stamp = "2026-03-02T10:00:00.0000000Z "
+    frames = f"{stamp}E        --- ttnn::device_operation::launch(ttnn::Tensor const&)\n" * 200
+    draw = random.Random(0)
+    failures = "".join(
+        f"{stamp}____ test_op[{number}] ____\n{stamp}E       RuntimeError: TT_FATAL @ /src/op.cpp:{number}: ok\n"
+        f"{stamp}E       info:\n{stamp}E       The size {''.join(draw.choices('abcdefgh', k=9))} is odd\n"
+        f"{stamp}E       backtrace:\n{frames}"
+        for number in range(500)
+    ).encode()
+    with path.open("wb") as file:
+        file.writelines([failures] * (size // len(failures)))
+
+
 def _beside_grep(work: str, path: Path, pattern: str, kind: str, factor: float, judged: bool) -> Line:
     command: list[str | Path] = [DEVRUN, "triage", "--json", path]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["findings"]
-    if [finding["kind"] for finding in found] != [kind]:
-        raise RuntimeError(f"triage of {work} found {found}, not one {kind}")
+    if {finding["kind"] for finding in found} != {kind}:
+        raise RuntimeError(f"triage of {work} found {found}, not {kind} alone")
     ours = command_cost(command)
     # With its output on /dev/null, GNU grep would stop at the first match.
     theirs = command_cost(["sh", "-c", 'grep -cE "$0" "$1" > "$1.count"', pattern, path], env={"LC_ALL": "C"})
@@ -80,3 +95,5 @@ def measure() -> Iterator[Line]:
             yield _beside_grep(f"a {label} watcher log", path, _WATCHER_PATTERN, "hang", 0.5, size == 10**9)
             _write_console_log(path, size)
             yield _beside_grep(f"{label} of console output", path, _CONSOLE_PATTERN, "assert", 5, size == 10**9)
+            _write_failing_log(path, size)
+            yield _beside_grep(f"{label} of failed tests", path, _CONSOLE_PATTERN, "other", 5, size == 10**9)

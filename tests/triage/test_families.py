@@ -56,6 +56,11 @@ SYNC = "Fabric Router Sync: Timeout after 9000 ms on Device 2: expected status 0
         ("Root Directory is not set.", "other", False, "TT_METAL_RUNTIME_ROOT"),
         ("ImportError: /lib/_ttnn.so: undefined symbol: _ZN2tt1fEv", "other", False, "another version"),
         ("Kernel file ops/a.cpp doesn't exist in any of the searched paths!", "compile", False, "path"),
+        ("trisc1 build failed. Log: during RTL pass: expand", "compile", False, "bug in the compiler"),
+        ("Exception: Message 170 not recognized", "device_init", False, "firmware"),
+        ("dataflow buffers grow beyond max L1 size", "l1_overflow", False, "smaller blocks"),
+        ("Out of Memory: no room in DRAM", "dram_overflow", False, "Deallocate"),
+        ("Operation cancelled due to timeout on another rank", "other", False, "other ranks"),
         ("  what():  std::bad_alloc", "other", False, "host ran out"),
     ],
 )
@@ -141,6 +146,11 @@ GDB = (
 )
 
 
+def traced(*frames):
+    """As a traceback has them, the outermost first."""
+    return "".join(frame.replace(" in ", ", in ") + "    call()\n" for frame in frames)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -162,8 +172,7 @@ GDB = (
         (GDB.format("HWCommandQueue::finish"), "waits for the device"),
         ("run.sh: line 4:  71 Segmentation fault      (core dumped) pytest\n", "has no stack"),
         (
-            f"+++++ Timeout +++++\n~~~~ Stack of MainThread (1) ~~~~\n{USER}    ttnn.add(a, b)\n{TTNN}"
-            "+++++ Timeout +++++",
+            f"+++++ Timeout +++++\n~~~~ Stack of MainThread (1) ~~~~\n{traced(USER, TTNN)}+++++ Timeout +++++",
             "in a ttnn operation, called from /app/net.py:21",
         ),
         ("E   Failed: Timeout >300.0s", "does not show whether the device hung"),
@@ -176,9 +185,13 @@ GDB = (
         ("=== 2 failed, 9 passed in 3.1s ===", "pytest counted failed tests"),
         ("/src/cb.cpp:4: Failure\nValue of: ok\n[  FAILED  ] Cb.Wraps (1 ms)", "Cb.Wraps"),
         ("KeyError: 'k'\nFAILED tests/a.py::test_b\n", "tests/a.py::test_b"),
-        (f"Traceback (most recent call last):\n{USER}    run()\n{TTNN}", "ends in a ttnn operation, called from /app"),
+        (f"Traceback (most recent call last):\n{traced(USER, TTNN)}", "ends in a ttnn operation, called from /app"),
         (" --- std::vector<int> tt::tt_metal::run<std::pair<int, int> >(int)\n --- /lib/a.so(+0x1)", "tt_metal::run."),
         ("libdevice.so!tt::umd::Chip::read(int size) (/src/chip.cpp:31)", "tt::umd::Chip::read (chip.cpp:31)"),
+        (traced(USER.replace("21", "7"), USER), "ends at /app/net.py:21"),
+        (" --- /lib/_ttnn.so(_ZN4ttnn4poolEv+0x1f) [0x7f]", "ends in ttnn::pool."),
+        ("/usr/bin/ld: a.o:(.text+0x8): undefined reference to `f()'", "undefined reference to"),
+        ('  File "/v/site-packages/tt_smi/backend.py", line 3 in f\nKeyError: 7', "tt-smi reported an error: KeyError"),
         ("Check failed: rank > 0: a scalar has no rows", "a scalar has no rows"),
         ("Setup Error: the golden file has no header", "has no header"),
         ("TT_ASSERT @ /src/tt_metal/a.cpp:3: size % 4 == 0\nbacktrace:\n --- tt::f()", "which has no message"),

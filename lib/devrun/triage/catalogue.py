@@ -37,7 +37,10 @@ COMMON_WORDS = (*sorted(SIGN_WORDS), *MARKS)
 ALL_WORDS = (*COMMON_WORDS, *(anchor for rule in RULES for anchor in rule.anchors))
 
 
-_LOOSE_WORDS = (b"rror", b"fail", b"Fail", b"annot ", b"ould not", b"nable to", b"imed out", b"tt::", b"ttnn::")
+_LOOSE_WORDS = (
+    *(b"rror", b"fail", b"Fail", b"annot ", b"ould not", b"nable to", b"imed out", b"undefined ref"),
+    *(b"tt::", b"_ttnn", b"ttnn::", b'File "'),
+)
 
 
 def may_complain(end: bytes) -> bool:

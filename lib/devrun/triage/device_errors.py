@@ -210,6 +210,17 @@ RULES = (
         Ethernet link errors detected
         """,
     ),
+    family(
+        Kind.OTHER,
+        "This rank gave up waiting for another, which may have failed first.",
+        "Read the other ranks' output for an earlier error, and check that all make the same calls in the same order.",
+        """
+        One or more hosts may have failed
+        Controller likely failed
+        Operation cancelled due to timeout on another rank
+        Timed out trying to establish a socket connection
+        """,
+    ),
     _device(
         "The runtime could not start its firmware on the cores, most often because an earlier run left them hung.",
         _RESET,

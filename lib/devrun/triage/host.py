@@ -50,6 +50,14 @@ def _build_failure(message: Message) -> Finding:
         risc=text.risc_name(match["risc"]),
     )
     lines = [match.string[match.end() :], *message.after]
+    if crash := re.search(r"internal compiler error.*|during (?:GIMPLE|RTL|IPA) pass.*", "\n".join(lines)):
+        finding = replace(
+            finding,
+            explanation=f"The kernel compiler, sfpi, crashed while it built for {match['risc']}.",
+            next_step="That is a bug in the compiler. Check that sfpi is the release that this ttnn needs, and report "
+            "it with the kernel. Writing that code another way may avoid it.",
+            evidence=text.quote(crash[0]),
+        )
     pattern = r"(?<!\S)(\S{1,500}?):\d{1,7}(?::\d{1,7})?: (?:fatal |internal compiler )?error: .*|\bld: (?!warning).*"
     error = next(filter(None, (re.search(pattern, line) for line in lines)), None)
     if not error:

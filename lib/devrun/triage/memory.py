@@ -96,11 +96,20 @@ def _out_of(memory: str) -> Rule:
     return Rule((f" B {memory} ".encode(),), pattern, _out_of_memory)
 
 
+def _shortened(message: Message) -> Finding:
+    """As people and test tables abridge it."""
+    kind, advice = _BY_MEMORY[memory := message.match["memory"]]
+    return Finding(kind, f"A buffer does not fit in {memory}.", advice, evidence=message.quoted)
+
+
 RULES = (
     *map(_out_of, _BY_MEMORY),
     Rule((b"clash with L1 buf",), _STATIC + r"(?:in program \S{1,20} )?clash with L1 buffers.*", _clash),
     Rule(
-        (b"buffers on core range", b"beyond max L1"), _STATIC + r"(?:on core range [^{]|.{0,20}grow to \d).*", _beyond
+        (b"buffers on core range", b"beyond max L1"),
+        _STATIC + r"(?:on core range [^{]|[^{]{0,60}beyond max L1).*",
+        _beyond,
     ),
+    Rule((b"Out of Memory",), r"Out of Memory[^{]{0,100}?\b(?P<memory>L1_SMALL|L1|DRAM)\b.*", _shortened),
     Rule((b"Creating trace buffers",), r"Creating trace buffers of size (?P<size>\d{1,20}) ?B.*", _trace_region),
 )

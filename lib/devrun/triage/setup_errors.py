@@ -72,6 +72,8 @@ RULES = (
         not recognized by FW
         not recognized by ARC f
         Unsupported fw version, got {}
+        Unsupported FW version {}
+        Exception: Message {} not recognized
         Unsupported telemetry version {}
         """,
     ),

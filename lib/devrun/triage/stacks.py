@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 _PYTHON = (
@@ -14,7 +14,7 @@ _PYTHON = (
 )
 _NATIVE = (
     r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^(]{1,2000}?) ?\(.*?(?: at (?P<place>\S{1,500}:\d{1,7}))?$",
-    r"\[ ?\d{1,2}\] \S{1,500}?\((?P<function>\w{1,2000})\+0x(?P<place>)",
+    r"(?:\[ ?\d{1,2}\]|---) \S{1,500}?\((?P<function>\w{1,2000})\+0x(?P<place>)",
     r"(?:---|\d{1,2}\.|[\w.]{1,60}\.so[\d.]{0,12}!) ?(?P<function>(?:\w{1,20} )?\w{1,40}::[^(]{1,2000})"
     r"(?:.*\((?P<place>/[^\s(]{1,500}:\d{1,7})\)$)?",
 )
@@ -93,7 +93,8 @@ def _python_stack(lines: Sequence[str]) -> list[Frame]:
         if frames and re.match(_THREAD, line):
             break
         frames += filter(None, [python_frame(line)])
-    is_outermost_first = any("Stack of " in line or "recent call last" in line for line in lines[:2])
+    # A traceback has a comma or a colon before `in`, which faulthandler and py-spy do not.
+    is_outermost_first = any(re.search(r"\d[,:] in ", line) for line in islice(filter(python_frame, lines), 1))
     return frames[::-1] if is_outermost_first else frames
 
 

@@ -22,7 +22,6 @@ _BY_SOURCE = {
     r"/jit_build/|^BuildKernels$": "tt-metal's kernel build",
     r"profiler": "tt-metal's profiler",
     r"tt_metal/|^(?:Metal|Always|LLRuntime|Op|Device|Dispatch|Distributed|Test)$": "tt-metal",
-    r"tt_smi|tt_tools_common": "tt-smi",
 }
 _OPENING = (
     r"umd/device/(?:topology|pcie|cluster|arc)|tt_cluster\.cpp|device_(?:pool|manager)\.cpp|firmware_initializer"
@@ -34,7 +33,8 @@ _COMPLAINT = (
     r"(?:\S{1,300}: |loc\(.{1,300}\): |(?!Max|Mean|Avg|Abs|Rel)[A-Z]\w{1,20} )?"
     r"(?:[Ff]atal )?(?:[Ee]rror|ERROR|FATAL)\b(?::| at| in|!) ?\D{12}"
     r"|(?:\S{1,300}: )?(?:Failed to|Could not|Cannot|Unable to|Timed out) \w"
-    r"|.{0,300}?(?:Check failed: |Assertion [`'].{1,500} failed| failed with (?:error|exit|code|status))"
+    r"|.{0,600}?(?:Check failed: |Assertion [`'].{1,500} failed|undefined reference to "
+    r"| failed with (?:error|exit|code|status))"
 )
 _RELAYED = (
     r"Error code: \d|Bad StatusOr access|Engine ?[Cc]ore (?:init|enc)|returned non-zero exit|ChildFailedError"
@@ -64,6 +64,8 @@ def finding(entry: Entry) -> Finding:
     if not who and entry.exception not in ("", "panic"):
         explanation = f"Python raised {entry.exception}{': ' * bool(words)}{words}"
         return Finding(Kind.OTHER, explanation, _READ_THE_TRACEBACK, evidence=evidence)
+    if entry.exception not in ("", "panic", "RuntimeError", "Exception") and not entry.macro:
+        words = f"{entry.exception}{': ' * bool(words)}{words}"
     is_opening = any(re.search(_OPENING, line) for line in [entry.source, *entry.frames])
     if not words and entry.frames:
         words, step = entry.condition or entry.source, "Read the check at the line given, which has no message."
@@ -112,4 +114,6 @@ def _component(entry: Entry) -> str:
         for pattern, name in _BY_SOURCE.items():
             if clue and (found := re.search(pattern, clue)):
                 return name.format(*found.groups())
+    if tool := re.search(r"/tt_(smi|flash|topology)/", entry.caller):
+        return f"tt-{tool[1]}"
     return "tt-metal" if entry.macro else ""
