@@ -48,6 +48,10 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
             hazards += [reading.finding] * (reading.weight is Weight.HAZARD)
             if _counts(reading, entries[index + 1 : index + 1 + _NEAR], ends_the_log):
                 readings.append(reading)
+        is_unexplained = stands_alone and all(each.weight is Weight.LAST_RESORT for each in readings)
+        if is_unexplained and (stack := crashes.stack_alone(entries)):
+            reading = _Reading(stack[1], Weight.LAST_RESORT, entries[stack[0]], None)
+            readings += [reading] * _counts(reading, entries[stack[0] + 1 :][:_NEAR], ends_the_log)
     causes = [each for each in readings if each.weight in _CAUSES]
     causes = _limited(causes, 4 * MAX_FINDINGS_PER_RULE)
     entries, known = [each.entry for each in causes], [each.entry for each in causes if each.rule]
@@ -65,8 +69,6 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
 def _readings(entries: list[Entry]) -> Iterator[tuple[int, _Reading]]:
     texts = [entry.text for entry in entries]
     reads: Counter[Rule] = Counter()
-    if stack := crashes.stack_alone(entries):
-        yield stack[0], _Reading(stack[1], Weight.LAST_RESORT, entries[stack[0]], None)
     for index, entry in enumerate(entries):
         words = f"{entry.exception}: {entry.text}" if entry.exception else entry.text
         for rule in catalogue.rules_for(words.encode(errors="replace")):
