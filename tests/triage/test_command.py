@@ -78,6 +78,18 @@ def test_a_timeout_behind_the_drivers_lock_is_contention(run):
     assert run("timeout", output=LOCK)[0].kind is Kind.CONTENTION
 
 
+def test_a_run_that_failed_for_lack_of_tlb_windows_is_contention(run):
+    (finding,) = run("fail", output=f"{LOCK}RuntimeError: Failed to allocate TLB window.\n")
+    assert (finding.kind, "TLB" in finding.explanation) == (Kind.CONTENTION, True)
+
+
+def test_a_failed_test_is_one_finding_with_the_advice_for_its_error(run):
+    error = "AssertionError: PCC: 0.01, PCC check failed"
+    rows = [{"case": "a.py::test_b", "status": "fail", "error": error}]
+    (finding,) = run("fail", rows=rows, output=f"___ test_b ___\nE   {error}\nFAILED a.py::test_b - {error}\n")
+    assert "unrelated to the reference" in finding.next_step
+
+
 def test_wrong_values_name_the_case_and_the_check_and_no_hang(run):
     checks = {"shape": {"status": "pass"}, "eager_equal": {"status": "fail", "reason": "3 elements differ"}}
     rows = [{"case": "small", "status": "pass"}, {"case": "wide", "status": "fail", "checks": checks}]

@@ -192,6 +192,13 @@ def traced(*frames):
         (" --- /lib/_ttnn.so(_ZN4ttnn4poolEv+0x1f) [0x7f]", "ends in ttnn::pool."),
         ("/usr/bin/ld: a.o:(.text+0x8): undefined reference to `f()'", "undefined reference to"),
         ('  File "/v/site-packages/tt_smi/backend.py", line 3 in f\nKeyError: 7', "tt-smi reported an error: KeyError"),
+        ("ImportError: libtt.so: cannot open shared object file", "libtt.so"),
+        (" NOT ALL BOARDS DETECTED!, detected 2, expecting 4", "tt-topology expects"),
+        ("AssertionError: Equal check failed", "does not match its reference"),
+        (
+            'Thread 7 (idle): "MainThread"\n    synchronize_device (ttnn/device.py:9)\n    main (app/net.py:4)\n',
+            "in ttnn's synchronize_device, called from app/net.py:4 in main, where it waits for the device",
+        ),
         ("Check failed: rank > 0: a scalar has no rows", "a scalar has no rows"),
         ("Setup Error: the golden file has no header", "has no header"),
         ("TT_ASSERT @ /src/tt_metal/a.cpp:3: size % 4 == 0\nbacktrace:\n --- tt::f()", "which has no message"),

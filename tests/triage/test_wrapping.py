@@ -67,6 +67,18 @@ def test_no_runner_and_no_prefix_changes_a_finding(wrap):
         assert unknown.explanation == f"ttnn's pool operation reported an error: {ODD}"
 
 
+@pytest.mark.parametrize("wrap", WRAPPINGS.values(), ids=WRAPPINGS)
+def test_a_runner_alone_marks_an_error_that_has_no_telling_word(wrap):
+    assert only(CHATTER * 200 + wrap(ODD) + "\n" + CHATTER * 200).explanation.endswith(ODD)
+
+
+def test_a_grumble_counts_only_as_the_last_word():
+    grumble = "Could not find a config file\n"
+    assert only(grumble).explanation.endswith("config file")
+    assert read_text(f"{grumble}Using the defaults\nDone\n") == []
+    assert "stack" in only(f'{grumble}Writing\n  File "a.py", line 1, in f\n').explanation
+
+
 def test_a_prefix_that_nobody_knows_is_learnt_from_the_word_info():
     assert only(behind("<node 4> ", f"RuntimeError: {thrown(ODD)}")).explanation.endswith(f": {ODD}")
 

@@ -25,7 +25,7 @@ MARKS = (
     *(b"Error", b"Exception", b"ERROR", b"FAILED", b"ERR|", b"critical", b"error    |", b"[error]", b": error"),
     *(b"Fatal Python error", b"Segmentation fault", b"received signal", b"+ Timeout +", b"node down", b": Failure"),
     *(b"failure -- cmd", b"build failed", b"Out of Memory", b"Statically allocated", b"should be reset"),
-    *(b"existence of an active", b"[tenstorrent]", b"Kernel panic"),
+    *(b"existence of an active", b"[tenstorrent]", b"Kernel panic", b"C++ exception", b"<failure m", b"::error"),
 )
 """What comes with any failure. With the anchors of signs, these are few enough for the fast search."""
 
@@ -39,7 +39,7 @@ ALL_WORDS = (*COMMON_WORDS, *(anchor for rule in RULES for anchor in rule.anchor
 
 _LOOSE_WORDS = (
     *(b"rror", b"fail", b"Fail", b"annot ", b"ould not", b"nable to", b"imed out", b"undefined ref"),
-    *(b"tt::", b"_ttnn", b"ttnn::", b'File "'),
+    *(b"tt::", b"_ttnn", b"ttnn::", b'File "', b'"MainThread"'),
 )
 
 

@@ -222,6 +222,11 @@ RULES = (
         """,
     ),
     _device(
+        "The number of boards that answered is not the one that tt-topology expects.",
+        "Compare both numbers with the boards that the machine has, and with tt-smi -ls. Its guess can be wrong.",
+        "NOT ALL{}DETECTED!, detected",
+    ),
+    _device(
         "The runtime could not start its firmware on the cores, most often because an earlier run left them hung.",
         _RESET,
         "Device {} init: failed to initialize FW",

@@ -16,6 +16,7 @@ _TIMEOUT = Finding(
     "Run again with --watcher to name the core and the kernel. If one operation really takes this long, raise --stall.",
     reset=True,
 )
+LOCK_WAIT = "The driver waited for the lock"
 _DEVICE_OPENED = r"devices in cluster completed|AI CLK for device|Watcher (?:log file|attached)|Closing user mode"
 
 
@@ -35,7 +36,7 @@ def _lock_wait(message: Message) -> Finding | None:
     holder = f"process {match['pid']}" if match["pid"] else "another process"
     return Finding(
         Kind.CONTENTION,
-        f"The driver waited for the lock {match['lock']}, held by {holder}. That is no hang, and the wait has no "
+        f"{LOCK_WAIT} {match['lock']}, held by {holder}. That is no hang, and the wait has no "
         "time limit. The process id may be from another container.",
         "Wait for the holder or ask its owner; devrun status lists holders. A reset does not free the lock.",
     )

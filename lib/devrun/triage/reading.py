@@ -95,6 +95,8 @@ def _counts(reading: _Reading, following: list[Entry], ends_the_log: bool) -> bo
     entry, is_last = reading.entry, ends_the_log and len(following) < _NEAR
     if reading.finding.kind in FAULTS or (reading.rule and (reading.rule.sign or reading.weight in _ENDINGS)):
         return True
+    if not reading.rule and unknown.is_grumble(entry):
+        return runners.is_bad_end(following[0].text) if following else is_last
     if entry.level is not Level.RAISED and (reading.weight is not Weight.CAUSE or entry.level is Level.WARNING):
         is_unknown_error = entry.level is Level.ERROR and not reading.rule
         for later in following:

@@ -94,7 +94,9 @@ def says(finding: Finding) -> Callable[[Message], Finding]:
 
     def read(message: Message) -> Finding:
         device = re.search(r"\bDevice (\d{1,4})\b", message.match.string)
-        return replace(finding, device=int(device[1]) if device else None, evidence=message.quoted)
+        # Where the wrapping is known, all that it held is the message. A bare line may start with anything.
+        evidence = text.quote(message.entry.text) if message.entry.level else message.quoted
+        return replace(finding, device=int(device[1]) if device else None, evidence=evidence)
 
     return read
 

@@ -59,7 +59,9 @@ def _asserted(message: Message) -> Finding | None:
     """`assert_with_pcc` gives only the number."""
     is_number = re.fullmatch(_NUMBER, message.entry.text) and not abs(float(message.entry.text)) > 1
     return (
-        _mismatch(message) if is_number or re.search(r"\b(?i:pcc|allclose)\b|[AR]TOL|ULP", message.entry.text) else None
+        _mismatch(message)
+        if is_number or re.search(r"\b(?i:pcc|allclose)\b|[AR]TOL|ULP|Equal check", message.entry.text)
+        else None
     )
 
 

@@ -9,7 +9,7 @@ from devrun.errors import UserError
 from devrun.results import folder
 from devrun.results.finding import FAULTS, Finding, Kind
 from devrun.results.record import Run, Verdict
-from devrun.triage import text, unknown
+from devrun.triage import host, text, unknown
 from devrun.triage.logs import read_end, read_logs, read_text
 from devrun.wire.rows import Row, Status, failed_checks, reason_of, status_of
 
@@ -62,11 +62,15 @@ def of_run(path: Path, run: Run) -> list[Finding]:
         return [*cases, *found, *(finding for finding in read if finding.kind in FAULTS)]
     if verdict is Verdict.FAIL:
         # The command ended by itself, so it was not left waiting for a kernel or a lock.
-        found, read = ([f for f in some if f.kind not in (Kind.HANG, Kind.CONTENTION)] for some in (found, read))
+        found, read = ([f for f in some if not _is_a_wait(f)] for some in (found, read))
     # A case that raised also printed its traceback.
     said = " ".join(case.explanation for case in cases if case.kind is Kind.OTHER)
     found = [*cases, *(f for f in [*found, *read] if not _repeats(f, said))]
     return [*_unexplained(run, found, path / folder.OUTPUT), *found]
+
+
+def _is_a_wait(finding: Finding) -> bool:
+    return finding.kind is Kind.HANG or finding.explanation.startswith(host.LOCK_WAIT)
 
 
 def _repeats(finding: Finding, said: str) -> bool:

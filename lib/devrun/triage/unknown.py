@@ -32,10 +32,11 @@ _OPENING = (
 _COMPLAINT = (
     r"(?:\S{1,300}: |loc\(.{1,300}\): |(?!Max|Mean|Avg|Abs|Rel)[A-Z]\w{1,20} )?"
     r"(?:[Ff]atal )?(?:[Ee]rror|ERROR|FATAL)\b(?::| at| in|!) ?\D{12}"
-    r"|(?:\S{1,300}: )?(?:Failed to|Could not|Cannot|Unable to|Timed out) \w"
     r"|.{0,600}?(?:Check failed: |Assertion [`'].{1,500} failed|undefined reference to "
     r"| failed with (?:error|exit|code|status))"
 )
+_GRUMBLE = r"(?:\S{1,300}: )?(?:Failed to|Could not|Cannot|Unable to|Timed out) \w"
+"""Programs say this much in passing, so it counts only as their last word."""
 _RELAYED = (
     r"Error code: \d|Bad StatusOr access|Engine ?[Cc]ore (?:init|enc)|returned non-zero exit|ChildFailedError"
     r"|Engine process failed|See (?:root cause|stack trace) above"
@@ -52,7 +53,11 @@ def weight(entry: Entry) -> Weight | None:
         return Weight.CAUSE
     if entry.level is Level.ERROR and len(entry.text) > 12:
         return Weight.SURVIVABLE if _component(entry) else Weight.SYMPTOM
-    return Weight.SYMPTOM if re.match(_COMPLAINT, entry.text) else None
+    return Weight.SYMPTOM if re.match(_COMPLAINT, entry.text) or is_grumble(entry) else None
+
+
+def is_grumble(entry: Entry) -> bool:
+    return entry.level is Level.BARE and bool(re.match(_GRUMBLE, entry.text))
 
 
 def finding(entry: Entry) -> Finding:
