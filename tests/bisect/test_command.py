@@ -144,6 +144,13 @@ def test_a_hang_that_comes_sometimes_is_reset_each_time_and_builds_leave_the_car
     assert host.states() == ["healthy"]
 
 
+def test_a_card_that_drops_off_the_bus_is_not_replaced_by_the_emulation(repo, tmp_path):
+    host = Host(tmp_path / "host")
+    repo.grow("true", "false").env = host.env
+    gone = f"if grep -q true state; then rm -rf {host.root}/dev {host.root}/sys; fi"
+    assert "emu" not in repo.run("--build", gone, *SOURCE, status=125).stderr.partition("error:")[0]
+
+
 def test_a_card_that_is_lost_stops_the_search_and_skips_no_commit(repo, tmp_path):
     host = Host(tmp_path / "host")
     repo.grow("true", "exec " + shlex.join(host.stand_in("hang"))).env = host.env

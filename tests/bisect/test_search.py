@@ -35,7 +35,7 @@ def test_sums_agree_with_a_matrix_of_ancestors(parents):
     for number, its_parents in enumerate(graph.parents):
         is_ancestor[number] = is_ancestor[[number, *its_parents]].max(axis=0)
     values = 2.0 ** np.arange(len(graph))
-    assert sorted(graph.commits[2:]) == sorted(parents)
+    assert sorted(graph.commits[graph.first_candidate :]) == sorted(parents)
     assert np.array_equal(graph.sum_over_ancestors(values), is_ancestor @ values)
     assert np.array_equal(graph.sum_over_descendants(values), is_ancestor.T @ values)
 
@@ -56,6 +56,14 @@ def test_a_commit_that_is_broken_otherwise_is_never_blamed_and_the_range_is_the_
     last = min(number for number in range(planted, 17) if number not in broken)
     assert found.candidates == tuple(map(str, range(first, last + 1)))
     assert found.first_bad == (str(planted) if first == last else None)
+
+
+@pytest.mark.parametrize("planted", ["1", "2", "8"])
+def test_a_branch_that_lacks_an_older_fix_is_not_blamed(planted):
+    parents = line(8) | {"3": ["old"], "7": ["2", "6"]}
+    history = PlantedHistory(parents, planted, hangs(1))
+    history.bad |= {"old", "3", "4", "5", "6"}
+    assert history.bisect().first_bad == planted
 
 
 def test_a_long_broken_stretch_beside_the_answer_costs_few_builds():
@@ -174,6 +182,16 @@ def test_a_slowdown_is_found_through_noise_and_spikes(seed):
     assert (
         PlantedHistory(line(64), planted, slows(0.1, 0.03, spikes=0.1), seed).bisect("ms_kernel").first_bad == planted
     )
+
+
+@pytest.mark.parametrize("step", [0, 0.1])
+@pytest.mark.parametrize("slow_runs", [range(5), range(10, 1000), range(12, 22), range(14, 1000)])
+def test_a_machine_whose_speed_changes_gets_no_other_commit_blamed(slow_runs, step):
+    def act(_, is_bad, __):
+        return {"value": (1 + step * is_bad) * (1.4 if history.runs in slow_runs else 1)}
+
+    history = PlantedHistory(line(32), "27", act)
+    assert history.bisect("ms_kernel").first_bad in (None, step and "27")
 
 
 @pytest.mark.parametrize("step", [0, 0.01, -0.2])

@@ -26,6 +26,7 @@ def test_numbers_folders_and_data_make_no_difference(one, other):
 def test_other_errors_differ():
     errors = [
         *("AssertionError: wrong shape", "AssertionError: wrong value", "ImportError: no ttnn", "KeyError: 'a'"),
+        *(f"ImportError: cannot import name '{name}' from 'a' (/b/a.py)" for name in ("Sequence", "conv2d")),
         *("TT_FATAL @ pool.cpp:12: h > 0", "TT_FATAL @ conv.cpp:12: h > 0", "the command died of SIGSEGV"),
         *("the command died of SIGKILL", "the command exited with status 1", "the command exited with status 127"),
     ]

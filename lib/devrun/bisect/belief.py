@@ -72,7 +72,8 @@ class Belief:
         self._graph, self._steps = graph, steps
         counts = {outcome: np.zeros(len(graph)) for outcome in StepOutcome}
         for step in steps:
-            counts[step.outcome][graph.position[step.commit]] += 1
+            if step.commit in graph.position:
+                counts[step.outcome][graph.position[step.commit]] += 1
         bad, good = counts[StepOutcome.BAD], counts[StepOutcome.GOOD]
         self._judged = bad + good > 0
         self.skipped = (counts[StepOutcome.NOT_BUILT] > 0) | (counts[StepOutcome.NOT_JUDGED] >= bad + good + STRIKES)
@@ -84,7 +85,7 @@ class Belief:
         logs = self._if_bad.log_likelihood + self._if_good.log_likelihood
         logs[[BEFORE_ALL, GOOD_END]] -= np.log(2)
         self.chances: Floats = np.exp(logs - np.logaddexp.reduce(logs))
-        """By position. At the first two, that the symptom is older than the good end."""
+        """By position. Before the first candidate, that the symptom is older than the range."""
         best = int(self.chances.argmax())
         self.shown_in = int(shown[best]), int(shown[best] + not_shown[best])
         """So many of so many runs of the commits that are most likely bad."""
@@ -97,6 +98,13 @@ class Belief:
             graph.sum_over_descendants(each.astype(float)) for each in (after_best, self._can_run & ~after_best)
         )
         return np.flatnonzero((shared == after_best.sum()) & (others == 0))
+
+    def around(self, commit: str) -> tuple[str, str]:
+        """The nearest commits that can be run: one without this commit's change, and one with it."""
+        graph, own = self._graph, np.arange(len(self._graph)) == self._graph.position[commit]
+        older = np.flatnonzero(self._can_run & ~own & (graph.sum_over_descendants(own.astype(float)) > 0))
+        newer = np.flatnonzero(self._can_run & (graph.sum_over_ancestors(own.astype(float)) > 0))
+        return graph.commits[max(older, default=GOOD_END)], graph.commits[min(newer, default=-1)]
 
     def best_run(self, built: str | None) -> str:
         """The commit whose best plan brings most information a second, at the costs seen so far."""

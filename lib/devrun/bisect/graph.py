@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Span = tuple[int, int]
 
 BEFORE_ALL, GOOD_END = 0, 1
-"""Positions. The first is no commit: it stands for all that is older than the good end, where branches may start."""
+"""Positions. The first is no commit: it stands for all that is older than the others."""
 
 
 class CommitGraph:
@@ -19,13 +19,17 @@ class CommitGraph:
 
     def __init__(self, parents: Mapping[str, Sequence[str]], good: str, bad: str) -> None:
         """`parents` has the commits that lead to `bad` and not to `good`."""
-        self.commits = ["", good, *_branch_by_branch(parents, bad)]
+        inside = _branch_by_branch(parents, bad)
+        forks = dict.fromkeys(one for commit in inside for one in parents[commit] if one not in parents and one != good)
+        self.commits = ["", good, *forks, *inside]
+        self.first_candidate = len(self.commits) - len(inside)
+        """Before it come the good end and the older commits at which branches start. They are run, but not blamed."""
         self.position = {commit: number for number, commit in enumerate(self.commits)}
         self.parents = [[], [BEFORE_ALL]]
         # In this order a commit's ancestors are a few unbroken spans, where a matrix would take gigabytes.
         spans: list[list[Span]] = [[(0, 1)], [(0, 2)]]
         for number, commit in enumerate(self.commits[2:], 2):
-            self.parents.append([self.position.get(parent, BEFORE_ALL) for parent in parents[commit]] or [BEFORE_ALL])
+            self.parents.append([self.position[parent] for parent in parents.get(commit, ())] or [BEFORE_ALL])
             spans.append(_joined([(number, number + 1), *(span for one in self.parents[-1] for span in spans[one])]))
         counts = [len(each) for each in spans]
         self._owners, self._firsts = np.repeat(np.arange(len(spans)), counts), np.cumsum([0, *counts[:-1]])
@@ -33,6 +37,15 @@ class CommitGraph:
 
     def __len__(self) -> int:
         return len(self.commits)
+
+    def without_older_branches(self) -> CommitGraph:
+        """Only the commits that descend from the good end."""
+        kept = self.sum_over_ancestors((np.arange(len(self)) == GOOD_END).astype(float)) > 0
+        parents = {
+            self.commits[number]: [self.commits[parent] for parent in self.parents[number] if kept[parent]]
+            for number in np.flatnonzero(kept)[1:].tolist()
+        }
+        return CommitGraph(parents, self.commits[GOOD_END], self.commits[-1])
 
     def sum_over_ancestors(self, values: Floats) -> Floats:
         """`values` has a row for each commit."""

@@ -14,8 +14,17 @@ from devrun.bisect.failure import SoughtFailure
 from devrun.bisect.graph import GOOD_END, CommitGraph
 from devrun.bisect.metric import SoughtChange
 from devrun.bisect.steps import BisectStep, EndsNotConfirmed, Observation, StepOutcome, TryCommit
+from devrun.gate.rules import SPEEDS
 
 SURE = 0.99
+_RUNS_A_SIDE = 7
+_FAST_IN_A_ROW = 4
+_LONGEST_WAIT = 30
+_MOST_CHECKS = 3
+_UNSTEADY = (
+    "measured in turn, the likeliest commit and the one before it did not differ as the ends did."
+    " The machine's speed may be changing, or many commits may each have cost a little"
+)
 
 Sought = SoughtFailure | SoughtChange
 Learn = Callable[[str, str, TryCommit], Sought]
@@ -36,6 +45,8 @@ class SearchLog:
     failure: SoughtFailure | None = None
     change: SoughtChange | None = None
     steps: list[BisectStep] = field(default_factory=list)
+    skips_older_branches: bool = False
+    """Set once a branch has proved bad from its start. It lacks a fix that the good end has, and so tells nothing."""
 
     @property
     def sought(self) -> Sought | None:
@@ -53,6 +64,7 @@ class Conclusion(NamedTuple):
     ends_alike: bool = False
     can_go_on: bool = False
     """More runs would narrow the range."""
+    likeliest: tuple[str, float] = ("", 0)
 
     @property
     def first_bad(self) -> str | None:
@@ -75,16 +87,50 @@ def search(
         except EndsNotConfirmed as error:
             return Conclusion(BisectResult.NOT_CONFIRMED, str(error), ends_alike=error.is_alike)
         built = known.steps[-1].commit
-    assert known.sought is not None
+
+    def step(commit: str) -> StepOutcome:
+        nonlocal built
+        assert known.sought is not None
+        known.steps.append(known.sought.judge(try_commit(built := commit)))
+        return known.steps[-1].outcome
+
+    checks_left, checked = _MOST_CHECKS, None
+    graph = graph.without_older_branches() if known.skips_older_branches else graph
     while True:
         belief = Belief(graph, FAILURES if known.failure else MEASUREMENTS, known.steps)
-        if answer := _final(graph, belief):
+        if _points_to_an_older_branch(graph, belief):
+            graph, known.skips_older_branches = graph.without_older_branches(), True
+            continue
+        answer = _final(graph, belief)
+        is_timed = known.change and known.change.role in SPEEDS
+        if answer and not (is_timed and answer.candidates and answer.candidates != checked):
             return answer
-        on_step(answer := _so_far(graph, belief))
+        on_step(so_far := _so_far(graph, belief))
         if len(known.steps) >= limit:
-            return answer._replace(result=BisectResult.RANGE, reason="it reached --max-runs", can_go_on=True)
-        built = belief.best_run(built)
-        known.steps.append(known.sought.judge(try_commit(built)))
+            return so_far._replace(result=BisectResult.RANGE, reason="it reached --max-runs", can_go_on=True)
+        if not answer:
+            step(belief.best_run(built))
+        elif _follows_the_commits(*belief.around(answer.candidates[0]), built, step):
+            checked = answer.candidates
+        elif not (checks_left := checks_left - 1):
+            return Conclusion(BisectResult.NOT_CONFIRMED, _UNSTEADY)
+
+
+def _follows_the_commits(good: str, bad: str, built: str | None, step: Callable[[str], StepOutcome]) -> bool:
+    """There and back again. A machine that grew slower halfway through would make any commit look like the one."""
+
+    def is_slow() -> bool:
+        return sum(step(bad) is StepOutcome.BAD for _ in range(_RUNS_A_SIDE)) > _RUNS_A_SIDE * 2 / 3
+
+    def is_fast() -> bool:
+        """A busy spell can make a commit slow and never fast, so here it is waited out."""
+        in_a_row = 0
+        for _ in range(_LONGEST_WAIT):
+            if (in_a_row := in_a_row + 1 if step(good) is StepOutcome.GOOD else 0) == _FAST_IN_A_ROW:
+                return True
+        return False
+
+    return is_slow() and is_fast() and is_slow() if built == bad else is_fast() and is_slow() and is_fast()
 
 
 def _confirm_ends(graph: CommitGraph, known: SearchLog, learn: Learn, try_commit: TryCommit) -> None:
@@ -103,15 +149,23 @@ def _confirm_ends(graph: CommitGraph, known: SearchLog, learn: Learn, try_commit
     known.failure, known.change = (sought, None) if isinstance(sought, SoughtFailure) else (None, sought)
 
 
+def _points_to_an_older_branch(graph: CommitGraph, belief: Belief) -> bool:
+    if graph.first_candidate == GOOD_END + 1:
+        return False
+    group, chances = belief.inseparable(), belief.chances
+    is_older = chances[: graph.first_candidate].sum() >= SURE
+    return bool(is_older or (group[0] < graph.first_candidate and chances[group].sum() >= SURE))
+
+
 def _final(graph: CommitGraph, belief: Belief) -> Conclusion | None:
-    if belief.chances[: GOOD_END + 1].sum() >= SURE:
+    if belief.chances[: graph.first_candidate].sum() >= SURE:
         return Conclusion(
             BisectResult.NOT_CONFIRMED, "the good end is bad too, as more runs of it showed", ends_alike=True
         )
     group = belief.inseparable()
     if belief.chances[group].sum() < SURE:
         return None
-    if group[0] <= GOOD_END:
+    if group[0] < graph.first_candidate:
         return Conclusion(BisectResult.NOT_CONFIRMED, "the good end could no longer be judged, and may be bad too")
     # Runs that a commit had before it was skipped may have cleared it.
     answer = _so_far(graph, belief)
@@ -122,9 +176,11 @@ def _final(graph: CommitGraph, belief: Belief) -> Conclusion | None:
 
 def _so_far(graph: CommitGraph, belief: Belief) -> Conclusion:
     """The fewest commits that hold the first bad one surely enough. Of two that are as likely, never only one."""
-    chances = belief.chances[GOOD_END + 1 :]
+    chances = belief.chances[graph.first_candidate :]
     ranked = np.sort(chances)[::-1]
     least = ranked[min(int(np.searchsorted(np.cumsum(ranked), SURE)), len(ranked) - 1)]
     kept = np.flatnonzero(chances >= max(least, 1e-100))
-    commits = tuple(graph.commits[GOOD_END + 1 + number] for number in kept.tolist())
-    return Conclusion(BisectResult.INTERRUPTED, "", commits, min(float(chances[kept].sum()), 1), belief.shown_in)
+    commits = tuple(graph.commits[graph.first_candidate + number] for number in kept.tolist())
+    likeliest = graph.commits[graph.first_candidate + int(chances.argmax())], float(ranked[0])
+    confidence = min(float(chances[kept].sum()), 1)
+    return Conclusion(BisectResult.INTERRUPTED, "", commits, confidence, belief.shown_in, likeliest=likeliest)

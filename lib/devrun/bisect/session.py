@@ -49,7 +49,8 @@ def begin(request: BisectRequest, settings: Settings, most_runs: int, show: Show
         good, bad = _ends(checkout.top, request)
         variables = {name: value for name, value in _variables().items() if HIDDEN not in value}
         folder = settings.log_dir.absolute() / "bisect" / new_run_path(settings.log_dir).name
-        kept = stored_settings(settings._replace(hold=0, repeat=1, keep_going=False))
+        # Or a card that drops off the bus would turn `auto` into the emulation, where every commit passes.
+        kept = stored_settings(settings._replace(target=targets.resolve(settings.target), hold=0))
         record = BisectRecord(replace(request, good=good, bad=bad), str(Path.cwd()), str(folder), kept, variables)
         return _carry_out(checkout, record, most_runs, show)
 
@@ -183,7 +184,9 @@ def _warn_of_the_build(record: BisectRecord) -> None:
 
 
 def _say_what_will_happen(checkout: Checkout, graph: CommitGraph, home: Home) -> None:
-    terminal.say(f"bisecting {len(graph) - 2:,} commits in {checkout.top.folder}; do not edit it meanwhile")
+    terminal.say(
+        f"bisecting {len(graph) - graph.first_candidate:,} commits in {checkout.top.folder}; do not edit it meanwhile"
+    )
     by_hand = shlex.join(["git", "checkout", str(home)]) + " && git submodule update --recursive" * (
         len(home.heads) > 1
     )
@@ -203,7 +206,7 @@ def _variables() -> dict[str, str]:
 
 def _import_all(settings: Settings) -> None:
     """devrun's own files are about to be those of other commits, and much of it is imported only when needed."""
-    targets.load(targets.resolve(settings.target))
+    targets.load(settings.target)
     for name in _IMPORTED_LATE:
         package = importlib.import_module(f"devrun.{name}")
         for module in pkgutil.iter_modules(package.__path__):

@@ -27,8 +27,10 @@ def progress(log: SearchLog, so_far: Conclusion) -> str:
     last = log.steps[-1]
     said = {StepOutcome.GOOD: "not seen", StepOutcome.BAD: "seen"}.get(last.outcome, "not judged")
     value = "" if last.value is None else f" ({last.value:.4g})"
-    left = counted(len(so_far.candidates), "commit")
-    return f"step {len(log.steps)}: {log.sought}: {said}{value} at {last.commit[:10]}; {left} left"
+    commit, chance = so_far.likeliest
+    # Near the end many commits share the last percent, and their number says little.
+    left = f"{commit[:10]} leads with {chance:.1%}" if chance > 0.5 else f"{len(so_far.candidates):,} commits are left"
+    return f"step {len(log.steps)}: {log.sought}: {said}{value} at {last.commit[:10]}; {left}"
 
 
 class BisectReport(NamedTuple):
@@ -115,7 +117,12 @@ class BisectReport(NamedTuple):
                 "does the command use what is checked out? Compiled code needs --build, and an installed package"
                 " does not follow the checkout. The cause may also be outside git, such as firmware"
             )
-        if len(self.parents) > 1:
+        if self.record.log.skips_older_branches:
+            yield (
+                "a branch that starts before the good end is bad from its start, or cannot be judged there,"
+                " so only commits that descend from the good end were searched"
+            )
+        elif len(self.parents) > 1:
             yield "it is a merge, and each side is good alone"
         before, after = (self._values(commits) for commits in (self.parents, [found.first_bad]))
         if sought and before and after:
@@ -123,8 +130,7 @@ class BisectReport(NamedTuple):
             is_part = sought.share(start, end) < _WHOLE_CHANGE
             rest = f", which is {sought.share(start, end):.0%} of the change; other commits have the rest" * is_part
             yield f"at this commit {sought.metric} goes {change(start, end)}{rest}"
-        target = targets.resolve(self.record.run_settings.target)
-        if place := targets.NOT_HARDWARE.get(target):
+        if place := targets.NOT_HARDWARE.get(self.record.run_settings.target):
             times = ", and times from there say nothing about a card" * bool(sought and sought.role in SPEEDS)
             yield f"nothing ran on hardware: the target was {place}{times}"
 

@@ -10,8 +10,9 @@ from devrun.results.finding import Finding, Kind
 from devrun.results.record import Run, Verdict
 from devrun.wire.rows import Row, Status, failed_checks, failing_keys, status_of
 
-_MOST_WORDS = 12
-_FOLDERS = re.compile(r"[^\s/]*/")
+_MOST_WORDS = 14
+_FOLDERS = re.compile(r"[\w.~+-]*/")
+_QUOTED_NAME = re.compile(r"'([A-Za-z_][\w.]*)'")
 _DATA = re.compile(r"""[(\[{]|(?<!\w)(?:['"`]|<\w)""")
 _NUMBER = re.compile(r"(?<![\w.])(?<!status )[-+]?(?:\d(?:[eE][-+]|[\w.])*|nan\b|inf\b)")
 
@@ -84,6 +85,7 @@ def failures_of(run: Run, named_rows: Sequence[tuple[str, Row]]) -> list[CaseFai
 
 
 def _gist(error: str) -> str | None:
-    """Its first words, without folders and numbers, and up to the first value that it quotes."""
-    line = _DATA.split(_FOLDERS.sub("", error.strip().partition("\n")[0][:500]), maxsplit=1)[0]
+    """Its first words, without folders and numbers, and up to the first data that it quotes. A name is no data."""
+    line = _QUOTED_NAME.sub(r"\1", _FOLDERS.sub("", error.strip().partition("\n")[0][:500]))
+    line = _DATA.split(line, maxsplit=1)[0]
     return " ".join(_NUMBER.sub("N", line).split()[:_MOST_WORDS]).rstrip(" :.,") or None
