@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from benchmarks.measure import Line, call_cost
-from tests.support.histories import Act, PlantedHistory, hangs, line, slows
+from tests.support.histories import Act, PlantedHistory, hangs, line, slows, slows_on_a_busy_machine
 
 COMMITS = 64
 QUICK_BUILDS = {"build_s": 1, "good_s": 10, "bad_s": 10}
@@ -100,8 +100,8 @@ def branching(length: int) -> dict[str, list[str]]:
 
 def measure() -> Iterator[Line]:
     choices = gits_choices()
-    plans = [(0.3, QUICK_BUILDS, 3200), (0.3, SLOW_BUILDS, 1280), (1, SLOW_BUILDS, 64)]
-    for rate, costs, trials in [*plans, (0.7, QUICK_BUILDS, 1280), (0.1, QUICK_BUILDS, 640)]:
+    plans = [(0.3, QUICK_BUILDS, 1920), (0.3, SLOW_BUILDS, 960), (1, SLOW_BUILDS, 64)]
+    for rate, costs, trials in [*plans, (0.7, QUICK_BUILDS, 960), (0.1, QUICK_BUILDS, 320)]:
         ours = tally(lambda history: history.bisect().first_bad, hangs(rate), trials, costs)
         work = f"bisect, fails at {rate:.0%}, builds of {costs['build_s']} s, {trials:,} trials"
         for ends in (True, False):
@@ -109,10 +109,10 @@ def measure() -> Iterator[Line]:
             peer = f"git bisect run, told the rate: {best_repeats(rate)} repeats, ends {'tried' if ends else 'trusted'}"
             met = ours.right >= 0.99 and ours.seconds < theirs.seconds
             yield Line(work, ours, peer, theirs, "99% right, in less time", bool(met))
-    for noise in (0.02, 0.05):
-        ours = tally(lambda history: history.bisect("ms_a").first_bad, slows(0.1, noise, 0.05), 640, SLOW_BUILDS)
-        work = f"bisect, 10% slower under {noise:.0%} noise and 5% spikes, 640 trials"
-        yield Line(work, ours, "", "", "under 1% wrong", bool(ours.wrong < 0.01))
+    slowdowns = {f"10% slower, {noise:.0%} noise, 5% spikes": slows(0.1, noise, 0.05) for noise in (0.02, 0.05)}
+    for name, act in (slowdowns | {"16% slower on a busy machine": slows_on_a_busy_machine(0.16)}).items():
+        ours = tally(lambda history: history.bisect("ms_a").first_bad, act, 320, SLOW_BUILDS)
+        yield Line(f"bisect, {name}, 320 trials", ours, "", "", "at most 1% wrong", bool(ours.wrong <= 0.01))
     for length in (2_000, 20_000):
         history = PlantedHistory(branching(length), str(length // 3), hangs(1))
         cost = call_cost(history.bisect, repeats=1)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from devrun.bisect.graph import CommitGraph
 from devrun.results.signature import CaseFailure, Signature
-from support.histories import CRASH, HANG, PlantedHistory, hangs, line, slows
+from support.histories import CRASH, HANG, PlantedHistory, hangs, line, slows, slows_on_a_busy_machine
 
 
 @st.composite
@@ -192,6 +192,14 @@ def test_a_machine_whose_speed_changes_gets_no_other_commit_blamed(slow_runs, st
 
     history = PlantedHistory(line(32), "27", act)
     assert history.bisect("ms_kernel").first_bad in (None, step and "27")
+
+
+@pytest.mark.slow
+def test_busy_spells_cost_some_answers_and_make_none_wrong():
+    tried = (PlantedHistory(line(32), "9", slows_on_a_busy_machine(0.16), seed) for seed in range(16))
+    found = Counter(history.bisect("ms_kernel").first_bad for history in tried)
+    assert set(found) <= {"9", None}
+    assert found["9"] >= 9
 
 
 @pytest.mark.parametrize("step", [0, 0.01, -0.2])

@@ -77,3 +77,15 @@ def slows(step: float, noise: float, spikes: float = 0) -> Act:
         return {"value": (1 + step * is_bad) * spike * math.exp(chance.gauss(0, noise))}
 
     return act
+
+
+def slows_on_a_busy_machine(step: float) -> Act:
+    """As measured on a shared host: four runs in ten take 80% longer, a few in a row."""
+    is_busy = False
+
+    def act(_: str, is_bad: bool, chance: random.Random) -> dict[str, Any]:
+        nonlocal is_busy
+        is_busy ^= chance.random() < (0.3 if is_busy else 0.18)
+        return {"value": (1 + step * is_bad) * (1.8 if is_busy else 1) * math.exp(abs(chance.gauss(0, 0.08)))}
+
+    return act

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,9 @@ from devrun.gate.table import costs_of, value_of
 
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)
 """The standard error of a median, in those of a mean."""
+_USUAL_SIGMAS = 6
+_LEAST_STEP = 1 / 3
+"""Of the whole change. A commit that brought less is not blamed."""
 _LEAST_SHARE = 0.5
 """Of what the gate allows. A change that was just over its limit at night may be just under it now."""
 
@@ -38,6 +41,22 @@ class SoughtChange:
         is_bad = self.share(self.good, seen.value) > 0.5
         return seen.as_step(StepOutcome.BAD if is_bad else StepOutcome.GOOD, f"{self.metric} is {seen.value:.4g}")
 
+    def lies_between(
+        self, before: str, after: str, earlier: Sequence[BisectStep], step: Callable[[str], BisectStep]
+    ) -> bool:
+        """Measures there and back again. A machine that was busy for a while makes any commit look like the one."""
+        readings = {(each.commit, each.outcome) for each in earlier if each.value is not None}
+        is_steady = len(readings) == len({commit for commit, _ in readings})
+        runs = noise.FEWEST_NIGHTS if is_steady else noise.ENOUGH_NIGHTS
+        best: dict[str, list[float]] = {before: [], after: []}
+        for commit in (after, before, after) if earlier[-1].commit == after else (before, after, before):
+            values = [value for _ in range(runs) if (value := step(commit).value) is not None]
+            if len(values) < 2 or (self.share(self.good, level(values, self.role)) > 0.5) != (commit == after):
+                return False
+            # A busy spell would have to cover nearly all runs to move the second best.
+            best[commit].append(sorted(self.share(self.good, value) for value in values)[1])
+        return min(best[after]) - max(best[before]) >= _LEAST_STEP
+
     def share(self, before: float, after: float) -> float:
         """How much of the whole change lies between two values."""
         start, end, good, bad = costs([before, after, self.good, self.bad], self.role)
@@ -50,7 +69,15 @@ def costs(values: list[float], role: Role) -> Floats:
 
 
 def level(values: list[float], role: Role) -> float:
-    return value_of(float(np.median(costs(values, role))), role)
+    return value_of(float(np.median(_undisturbed(costs(values, role), role))), role)
+
+
+def _undisturbed(measured: Floats, role: Role) -> Floats:
+    """Without the times of a busy spell, which may be most of them. The gate's noise of the better half tells which."""
+    if role not in SPEEDS or len(measured) < noise.FEWEST_NIGHTS:
+        return measured
+    better = measured[measured <= np.median(measured)]
+    return measured[measured <= np.quantile(measured, 0.25) + _USUAL_SIGMAS * _sigma(better, role)]
 
 
 def change(before: float, after: float) -> str:
@@ -95,7 +122,11 @@ def _least(cost: float, role: Role, rules: Rules) -> float:
 
 
 def _doubt(measured: Floats, role: Role) -> float:
-    """How far noise may have put the median from the true level."""
+    """How far noise may have put the level from the true one."""
+    kept = _undisturbed(measured, role)
+    return float(noise.sigmas(np.array([len(kept)]))[0] * _MEDIAN_ERROR * _sigma(kept, role) / math.sqrt(len(kept)))
+
+
+def _sigma(measured: Floats, role: Role) -> float:
     series = measured[None, :]
-    sigma = noise.of_speeds(series, series, measured[-1:])[0][0] if role in SPEEDS else measured.std(ddof=1)
-    return float(noise.sigmas(np.array([len(measured)]))[0] * _MEDIAN_ERROR * sigma / math.sqrt(len(measured)))
+    return float(noise.of_speeds(series, series, measured[-1:])[0][0] if role in SPEEDS else measured.std(ddof=1))

@@ -17,9 +17,6 @@ from devrun.bisect.steps import BisectStep, EndsNotConfirmed, Observation, StepO
 from devrun.gate.rules import SPEEDS
 
 SURE = 0.99
-_RUNS_A_SIDE = 7
-_FAST_IN_A_ROW = 4
-_LONGEST_WAIT = 30
 _MOST_CHECKS = 3
 _UNSTEADY = (
     "measured in turn, the likeliest commit and the one before it did not differ as the ends did."
@@ -88,11 +85,11 @@ def search(
             return Conclusion(BisectResult.NOT_CONFIRMED, str(error), ends_alike=error.is_alike)
         built = known.steps[-1].commit
 
-    def step(commit: str) -> StepOutcome:
+    def step(commit: str) -> BisectStep:
         nonlocal built
         assert known.sought is not None
         known.steps.append(known.sought.judge(try_commit(built := commit)))
-        return known.steps[-1].outcome
+        return known.steps[-1]
 
     checks_left, checked = _MOST_CHECKS, None
     graph = graph.without_older_branches() if known.skips_older_branches else graph
@@ -108,29 +105,12 @@ def search(
         on_step(so_far := _so_far(graph, belief))
         if len(known.steps) >= limit:
             return so_far._replace(result=BisectResult.RANGE, reason="it reached --max-runs", can_go_on=True)
-        if not answer:
+        if not (answer and known.change):
             step(belief.best_run(built))
-        elif _follows_the_commits(*belief.around(answer.candidates[0]), built, step):
+        elif known.change.lies_between(*belief.around(answer.candidates[0]), known.steps, step):
             checked = answer.candidates
         elif not (checks_left := checks_left - 1):
             return Conclusion(BisectResult.NOT_CONFIRMED, _UNSTEADY)
-
-
-def _follows_the_commits(good: str, bad: str, built: str | None, step: Callable[[str], StepOutcome]) -> bool:
-    """There and back again. A machine that grew slower halfway through would make any commit look like the one."""
-
-    def is_slow() -> bool:
-        return sum(step(bad) is StepOutcome.BAD for _ in range(_RUNS_A_SIDE)) > _RUNS_A_SIDE * 2 / 3
-
-    def is_fast() -> bool:
-        """A busy spell can make a commit slow and never fast, so here it is waited out."""
-        in_a_row = 0
-        for _ in range(_LONGEST_WAIT):
-            if (in_a_row := in_a_row + 1 if step(good) is StepOutcome.GOOD else 0) == _FAST_IN_A_ROW:
-                return True
-        return False
-
-    return is_slow() and is_fast() and is_slow() if built == bad else is_fast() and is_slow() and is_fast()
 
 
 def _confirm_ends(graph: CommitGraph, known: SearchLog, learn: Learn, try_commit: TryCommit) -> None:
