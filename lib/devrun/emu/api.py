@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+from devrun.emu import host as _host
 from devrun.emu import layers as _layers
 from devrun.emu import movement as _movement
 from devrun.emu import selection as _selection
@@ -129,6 +130,7 @@ from devrun.emu.transfer import (
 )
 
 IS_EMULATION = True
+globals().update(_host.NAMES)
 
 Device = MeshDevice
 ROW_MAJOR_LAYOUT = Layout.ROW_MAJOR
@@ -159,4 +161,4 @@ for _name, _operation in _OPERATORS.items():
 
 
 def __getattr__(name: str) -> object:
-    raise _strict.unknown_attribute("ttnn", name, globals())
+    return _strict.unknown_attribute("ttnn", name, globals())

@@ -23,6 +23,8 @@ class DispatchCoreType(enum.Enum):
 @dataclass(frozen=True)
 class DispatchCoreConfig(Options):
     type: DispatchCoreType | None = None
+    axis: None = None
+    fabric_tensix_config: None = None
 
 
 _open: MeshDevice | None = None

@@ -1,12 +1,13 @@
 """The two ways in which the emulation says no: to what real ttnn rejects, and to what it does not model."""
 
+import contextlib
 import difflib
 import functools
 import inspect
 import re
 import traceback
 import types
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from devrun.wire.rows import NOT_MODELLED
@@ -43,16 +44,50 @@ def _with_nearest(text: str, name: str, known: Iterable[str]) -> str:
     return f"{text} (nearest: {nearest[0]})" if nearest else text
 
 
-def unknown_attribute(owner: str, name: str, known: Iterable[str]) -> AttributeError:
-    """An AttributeError, so that `hasattr` can ask what the emulation has."""
-    return AttributeError(str(NotModelledError(_with_nearest(f"{owner}.{name}", name, known))))
+class Unmodelled:
+    """Stands for a name that the emulation lacks, and is refused once it is used."""
+
+    is_offered = False
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __repr__(self) -> str:
+        return self._what
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not Unmodelled.is_offered:
+            raise AttributeError(str(NotModelledError(self._what)))
+        return Unmodelled(f"{self._what}.{name}")
+
+    def __call__(self, *_: object, **__: object) -> Any:
+        if not Unmodelled.is_offered:
+            raise NotModelledError(self._what)
+        return self
+
+
+@contextlib.contextmanager
+def refusing_later() -> Iterator[None]:
+    """While pytest collects. Otherwise one name in a list of parameters would cost its whole file."""
+    Unmodelled.is_offered = True
+    try:
+        yield
+    finally:
+        Unmodelled.is_offered = False
+
+
+def unknown_attribute(owner: str, name: str, known: Iterable[str]) -> Unmodelled:
+    """Raises an AttributeError, so that `hasattr` can ask what the emulation has."""
+    if Unmodelled.is_offered and not name.startswith("_"):
+        return Unmodelled(f"{owner}.{name}")
+    raise AttributeError(str(NotModelledError(_with_nearest(f"{owner}.{name}", name, known))))
 
 
 class Strict:
     """Base of the objects that users hold, whose real counterparts have many more attributes."""
 
     def __getattr__(self, name: str) -> object:
-        raise unknown_attribute(f"ttnn.{type(self).__name__}", name, dir(self))
+        return unknown_attribute(f"ttnn.{type(self).__name__}", name, dir(self))
 
 
 class Namespace:
@@ -63,7 +98,7 @@ class Namespace:
         vars(self).update(members)
 
     def __getattr__(self, name: str) -> object:
-        raise unknown_attribute(f"ttnn.{self._name}", name, vars(self))
+        return unknown_attribute(f"ttnn.{self._name}", name, vars(self))
 
 
 def _refuse_unknown(keywords: Iterable[str], owner: str, known: Collection[str]) -> None:
@@ -91,6 +126,9 @@ class Operation(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         _refuse_unknown(kwargs, self.python_fully_qualified_name.removeprefix("ttnn."), self._known)
+        for argument in (*args, *kwargs.values()):
+            if isinstance(argument, Unmodelled):
+                argument()
         return self.function(*args, **kwargs)
 
     def __get__(self, tensor: object, owner: object = None) -> Any:

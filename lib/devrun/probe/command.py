@@ -20,6 +20,12 @@ from devrun.wire import events
 from devrun.wire.arguments import ChoiceParser
 from devrun.wire.debugging import allow_inspection
 
+# Importing `Probe` comes before importing ttnn, which logs as it loads.
+events.send(events.ProbeImported())
+if os.isatty(1) and "TT_METAL_WATCHER" not in os.environ:  # the watcher names the kernels in lines of mere information
+    os.environ.setdefault("TT_LOGGER_LEVEL", "error")
+    os.environ.setdefault("LOGURU_LEVEL", "INFO")
+
 
 class Probe:
     """`cases(args)` lists the cases, and `setup(device, case)` makes one of them ready to run.

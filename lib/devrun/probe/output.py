@@ -7,6 +7,7 @@ import re
 import sys
 import textwrap
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
@@ -15,6 +16,7 @@ from devrun.wire import events, rows
 from devrun.wire.files import replace_text
 from devrun.wire.rows import CheckStatus, Row, Status
 from devrun.wire.selection import Selection
+from devrun.wire.table import ERASE_LINE, CaseTable
 
 
 class Output:
@@ -26,6 +28,9 @@ class Output:
         self._lines = list(map(rows.dumps, self._rows))
         self.done = {row.get("case") for row in self._rows}
         """The cases of an earlier start, under --keep-going."""
+        self._table = CaseTable() if sys.stdout.isatty() else None
+        """Under devrun stdout is a pipe, and the supervisor shows the table."""
+        self._has_bar = False
         self.trouble: str | None = None
         """What went wrong outside the cases, or stopped them."""
         self.why_no_values: str | None = None
@@ -33,12 +38,35 @@ class Output:
             raise UserError(f"--json {json_path}: not a regular file; the rows are also on stdout")
         self._write_json()
 
+    def plan(self, cases: Iterable[str]) -> None:
+        for name in cases:
+            events.send(events.CasePlanned(name))
+            if self._table:
+                self._table.planned.append(name)
+
+    def begin(self, case: str, parameters: Row) -> None:
+        events.send(events.CaseStarted(case, parameters))
+        if self._table:
+            self._table.doing = case
+            if bar := self._table.bar():
+                self._has_bar = True
+                print(bar, end="\r", flush=True)
+
+    def _erase_bar(self) -> None:
+        if self._has_bar:
+            self._has_bar = False
+            print(ERASE_LINE, end="", flush=True)
+
     def publish(self, row: Row) -> None:
         self._rows.append(row)
         self._lines.append(rows.dumps(row))
         events.send(events.CaseEnded(row))
         self._write_json()
-        _write_line(self._lines[-1], sys.stdout)
+        if self._table:
+            self._erase_bar()
+            _write_line(self._table.line(row).rstrip("\n"), sys.stdout)
+        else:
+            _write_line(self._lines[-1], sys.stdout)
         if failed := rows.failed_checks(row):
             # The first is nearest to the cause. The row has the others' reasons.
             first, *rest = failed
@@ -48,6 +76,7 @@ class Output:
             self.note(f"{row['case']} kept its {kind.replace('_', ' ')} in {path}")
 
     def note(self, text: str) -> None:
+        self._erase_bar()
         _write_line(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", f"{self._probe}: {text}"), sys.stderr)
 
     def finish(self) -> bool:

@@ -51,8 +51,7 @@ class Session:
         if self._runtime is not Runtime.EMU:
             send_native_output_to_stderr()
         events.send(events.ProbeStarted(self._probe, self._options.seed, _versions(self._runtime)))
-        for name in cases:
-            events.send(events.CasePlanned(name))
+        self._output.plan(cases)
         waiting = dict(cases)
         started, waited = time.perf_counter(), WAITS.seconds
         try:
@@ -84,7 +83,7 @@ class Session:
             gc.collect()
             gc.freeze()  # as at opening, for what a case imported: torch.compile alone doubles the objects
             scorecard = self._new_scorecard(name, case)
-            events.send(events.CaseStarted(name, parameters(case)))
+            self._output.begin(name, parameters(case))
             raised = None
             try:
                 scorecard.start("set-up")

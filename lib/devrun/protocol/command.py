@@ -7,7 +7,7 @@ import math
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,11 +37,18 @@ if TYPE_CHECKING:
     import psutil
 
     from devrun.protocol.evidence import Evidence
+    from devrun.protocol.live import LiveView
 
 _ABORT_WAIT_S = 3
 _LEFTOVER_WAIT_S = 0.5
 _WATCHER_ROOM_BYTES = 256 << 20
 _WORDS_ALONE = "the output speaks of trouble with a device, but nothing else about this run shows any"
+
+
+def _live_view(context: RunContext) -> LiveView:
+    from devrun.protocol.live import LiveView
+
+    return LiveView(context.console)
 
 
 class WatchedCommand:
@@ -53,7 +60,8 @@ class WatchedCommand:
         self._run.cards = self._lease.records()
         saved_calls = setup.workspace.scratch / "calls"
         self._ops = OpLog(context, saved_calls)
-        self._progress = Progress(context, self._ops)
+        self._view = _live_view(context) if os.isatty(1) else None
+        self._progress = Progress(context, self._ops, self._view.hear if self._view else None)
         self._stop: Signal | None = None
         self._hurried = self._ended = self._left_one_on_card = False
         self._triage_output = ""
@@ -87,8 +95,8 @@ class WatchedCommand:
         folder, console = self._context.folder, self._context.console
         folder.save(self._run)
         self._log, self._began = OutputLog(folder), self._loop.now
-        stdout = self._pipe(console.stdout, self._monitor.hear_stdout)
-        stderr = self._pipe(console.stderr, self._monitor.hear_stderr)
+        stdout = self._pipe(1, console.stdout, self._monitor.hear_stdout)
+        stderr = self._pipe(2, console.stderr, self._monitor.hear_stderr)
         self._pipes = stdout, stderr
         with contextlib.ExitStack() as terminal:
             group = terminal.enter_context(shared_terminal(lambda: self._child.returncode != 0))
@@ -156,6 +164,8 @@ class WatchedCommand:
             pipe.close()
         self._log.close()
         monitor.close(self._child.returncode)
+        if left_out := self._view and self._view.close():
+            self._context.say(left_out)
         if self._child.interruption:
             self._note(self._child.interruption)
         cause, seen = explain.with_simulator_stop(self._cause(), monitor.findings(), monitor.open_waits)
@@ -205,12 +215,13 @@ class WatchedCommand:
         folder = self._context.folder
         return folder.path if folder.has_room(_WATCHER_ROOM_BYTES) else self._setup.workspace.scratch, True
 
-    def _pipe(self, outlet: Outlet, hear: Callable[[bytes], None]) -> Pipe:
+    def _pipe(self, stream: int, outlet: Outlet, hear: Callable[[bytes], None]) -> Pipe:
         def consume(chunk: bytes) -> None:
             self._log.write(chunk)
             hear(chunk)
 
-        return Pipe(self._loop, consume, outlet, lambda read_end: self._child.let_go_of(read_end))
+        show = partial(self._view.show, stream) if self._view else None
+        return Pipe(self._loop, consume, outlet, lambda read_end: self._child.let_go_of(read_end), show)
 
     def _cause(self) -> Cause:
         return self._monitor.cause or explain.cause_from_exit(self._child, self._argv[0])

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from devrun.errors import UserError
-from devrun.protocol.context import RunContext
+from devrun.protocol.context import Observer, RunContext
 from devrun.protocol.ops import OpLog
 from devrun.results.reader import MAX_OBJECTS, RowReader
 from devrun.results.record import PytestCall
@@ -22,13 +22,14 @@ from devrun.wire.rows import Row, Status, failing_keys, reason_of, status_of, wi
 class Progress:
     """Keeps the record and the rows on disk up to date, so that they tell the story even if devrun is killed."""
 
-    def __init__(self, context: RunContext, ops: OpLog) -> None:
+    def __init__(self, context: RunContext, ops: OpLog, view: Observer | None) -> None:
         self._ops = ops
         self.pid: int | None = None
         """The process that started the latest case or test."""
         self.last_case_change = 0.0
         """When a case last started or ended."""
-        self._run, self._folder, self._observer = context.run, context.folder, context.observer
+        self._run, self._folder = context.run, context.folder
+        self._observers = list(filter(None, (context.observer, view)))
         self._reader = RowReader()
         self._statuses: Counter[Status] = Counter()
         self._first_failure: str | None = None
@@ -72,8 +73,8 @@ class Progress:
                 event = events.CaseEnded(*self._add([row]))
             case _:
                 event = self._hear_of_tests(pid, event, now)
-        if self._observer:
-            self._observer(event)
+        for observer in self._observers:
+            observer(event)
 
     def _hear_of_tests(self, pid: int, event: events.Event, now: float) -> events.Event:
         run, hide = self._run, self._folder.secrets.hide_in

@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from devrun.emu.strict import refusing_later
 from devrun.pytest_plugin import fixtures
 from devrun.pytest_plugin.choosing import Chooser
 from devrun.pytest_plugin.following import Follower
@@ -35,7 +36,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
         early_config.known_args_namespace.capture = "sys"
     if has_last_words and "PYTEST_XDIST_WORKER" in os.environ:
         os.dup2(2, 1)  # a worker's stdout leads to /dev/null
-    yield
+    with refusing_later():
+        yield
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from devrun.emu.strict import refusing_later
 from devrun.pytest_plugin.accuracy import Accuracy
 from devrun.pytest_plugin.choosing import Chooser
 from devrun.pytest_plugin.parameters import parameters_of
@@ -35,6 +36,11 @@ class Follower:
     @property
     def _is_blind(self) -> bool:
         return bool(self._calls and self._calls.has_read_no_values)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection(self) -> Generator[None, Any, None]:
+        with refusing_later():
+            yield
 
     def pytest_collection_finish(self) -> None:
         self.accuracy.follow(list(sys.modules.values()))

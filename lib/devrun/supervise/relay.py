@@ -35,6 +35,7 @@ class Outlet:
         self._loop = loop
         self._descriptor = descriptor
         self._taken = 0
+        self._eraser = b""
         self._chunks: deque[bytes | None] = deque()
         self._waiting = threading.Semaphore(0)
         self._wake = os.eventfd(0)
@@ -47,8 +48,24 @@ class Outlet:
         return self._taken - self.written >= _BACKLOG_BYTES or len(self._chunks) >= _BACKLOG_CHUNKS
 
     def put(self, chunk: bytes) -> None:
-        self._taken += len(chunk)
+        self.erase_status()
         self.at_line_start = chunk.endswith(b"\n")
+        self._queue(chunk)
+
+    def show_status(self, line: bytes, eraser: bytes) -> None:
+        """A last line that gives way to whatever comes next. It never follows a prompt."""
+        self.erase_status()
+        if self.at_line_start and not self.full:
+            self._eraser = eraser
+            self._queue(line)
+
+    def erase_status(self) -> None:
+        if self._eraser:
+            self._queue(self._eraser)
+            self._eraser = b""
+
+    def _queue(self, chunk: bytes) -> None:
+        self._taken += len(chunk)
         self._chunks.append(chunk)
         self._waiting.release()
 
@@ -145,14 +162,18 @@ class Pipe:
         consume: Callable[[bytes], None],
         outlet: Outlet | None = None,
         let_go: Callable[[int], None] = lambda _: None,
+        show: Callable[[Outlet, bytes], None] | None = None,
     ) -> None:
-        """`let_go` is told when the read end is closed early, so that its copies can be closed too."""
+        """`let_go` is told when the read end is closed early, so that its copies can be closed too.
+
+        `show` decides what the outlet gets, once `consume` has had it.
+        """
         self.read_end, self.write_end = os.pipe()
         self.held_up = False
         self._loop = loop
         self._consume = consume
         self._outlet = outlet
-        self._let_go = let_go
+        self._let_go, self._show = let_go, show
         self._open = True
         os.set_blocking(self.read_end, False)
         with contextlib.suppress(OSError):  # a user may have only so much pipe memory
@@ -180,13 +201,15 @@ class Pipe:
             chunk = os.read(self.read_end, _PIPE_BYTES)
         except BlockingIOError:
             return
-        if self._outlet:
+        if self._outlet and not self._show:
             self._outlet.put(chunk)
-            if self._outlet.full and not self.held_up:
-                self.held_up = True
-                self._loop.unwatch(self.read_end)
-                self._outlet.when_room(self._resume)
         self._consume(chunk)
+        if self._outlet and self._show:
+            self._show(self._outlet, chunk)
+        if self._outlet and self._outlet.full and not self.held_up:
+            self.held_up = True
+            self._loop.unwatch(self.read_end)
+            self._outlet.when_room(self._resume)
         if self._outlet and self._outlet.reader_has_gone:
             # The command's next write then meets a broken pipe, as it would without devrun.
             self._let_go(self.read_end)

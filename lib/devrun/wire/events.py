@@ -28,6 +28,10 @@ MAX_EVENT_BYTES = 200_000
 _HEARD_WITHIN_S = 5
 
 
+class ProbeImported(NamedTuple):
+    """Sent before the script imports ttnn, which logs as it loads."""
+
+
 class ProbeStarted(NamedTuple):
     probe: str
     seed: int
@@ -144,7 +148,8 @@ class OpEnded(NamedTuple):
 
 
 Event = (
-    ProbeStarted
+    ProbeImported
+    | ProbeStarted
     | CasePlanned
     | CaseStarted
     | StepStarted

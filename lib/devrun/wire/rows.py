@@ -36,6 +36,8 @@ STATUS_KEYS = (*_STATUS_SPELLINGS, "checks", "not_finite", "ignored")
 FLAG_SUFFIX = "_equal"
 CORRELATION_KEYS = ("pcc", "pcc_kernel")
 """Of a test's comparisons, and of a probe's kernel with its model."""
+BOUND_KEY = "bound_kernel"
+"""The error that was allowed where `max_err_kernel` lies."""
 ERROR_PREFIXES = ("max_err_", "mean_err_", "neq_")
 
 NO_ADDRESS = " at 0x..."

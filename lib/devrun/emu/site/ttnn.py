@@ -2,7 +2,7 @@
 
 import sys
 
-from devrun.emu import api
+from devrun.emu import api, host
 from devrun.emu.strict import at_users_line
 
 
@@ -15,3 +15,4 @@ def _report(kind, error, traceback, otherwise=sys.excepthook):  # type: ignore[n
 
 sys.excepthook = _report
 sys.modules[__name__] = api
+sys.modules.update({f"{__name__}.{name}": module for name, module in host.MODULES.items()})  # type: ignore[misc]
