@@ -125,7 +125,7 @@ def test_check_makes_all_the_checks_of_a_probe(on_emu):
 def test_an_op_that_emu_lacks_is_one_line_at_the_users_own(on_emu):
     line = TESTS.count("\n") + 2
     assert on_emu[2]["lacking"]["error"].startswith(
-        f"test_m.py:{line}: devrun's emulation does not model ttnn.no_such_op"
+        str(on_emu[0]) + "/" + f"test_m.py:{line}: devrun's emulation does not model ttnn.no_such_op"
     )
     assert "def test_lacking" not in on_emu[1].stdout
 

@@ -119,7 +119,7 @@ def test_the_model_cases_pass_on_the_emulation_with_the_time_of_each_path(probe,
     assert len(rows) == len(probe["MODEL"])
     for row in rows:
         assert checks_that("pass", row) >= VALUE_CHECKS | {"trace_equal"}
-        assert checks_that("skipped", row) - {"no_stray_write"} == CONV2D_CHECKS
+        assert checks_that("skipped", row) - {"no_stray_write"} == {*CONV2D_CHECKS, "device_time"}
         assert all(row[time] > 0 for time in TIMES)
         assert row["neq_host_model"] == 0
 

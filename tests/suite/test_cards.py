@@ -22,7 +22,7 @@ def test_without_a_card_the_shipped_suite_is_unavailable(tmp_path):
     assert done.returncode == 125
     assert "no Tenstorrent card" in done.stdout
     assert support.last_record(tmp_path)["verdict"] == "unavailable"
-    assert not (tmp_path / "logs/history").exists()
+    assert not (tmp_path / "logs/history/nightly").exists()
 
 
 def test_four_cards_work_at_the_same_time_on_one_probe(tmp_path):

@@ -90,7 +90,10 @@ def test_a_flag_wins_over_the_suite_file_which_wins_over_the_project(path):
 def test_the_shipped_suite_holds_every_probe_and_names_the_card():
     suite = read_suite(support.ROOT / "probes/nightly.toml")
     assert suite.target == "card"
-    assert set(suite.entries) == {script.stem for script in (support.ROOT / "probes").glob("probe_*.py")}
+    needs_several_chips = "probe_mesh"
+    assert {*suite.entries, needs_several_chips} == {
+        script.stem for script in (support.ROOT / "probes").glob("probe_*.py")
+    }
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")

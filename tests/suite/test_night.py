@@ -80,7 +80,7 @@ def test_trouble_outside_the_cases_is_red_and_the_rest_still_runs(site):
 def test_a_command_that_prints_a_bad_row_is_red_though_it_exits_0(site):
     rows = ['{"case": "x", "trace_equal": false}', '{"n": 1, "status": "skipped"}', '{"n": 2, "max_err_a": 0.5}']
     site.write(command("script", ["printf", "%s\\n", *rows])).run(status=1)
-    assert site.statuses() == {"script": "pass", "x": "fail", "n=1": "fail", "n=2": "pass"}
+    assert site.statuses() == {"script": "pass", "x": "fail", "n=1": "skipped", "n=2": "pass"}
 
 
 def test_a_known_failure_is_excused_until_it_expires(site):
@@ -150,7 +150,7 @@ def test_a_required_baseline_that_is_missing_stays_red(site):
 
 def test_a_first_night_in_which_nothing_passed_is_no_baseline(site):
     site.write(command("bench", "test -e mended")).run(status=1)
-    assert site.night.notes == ["nothing was gated: these cases have no baseline"]
+    assert site.night.why_not_gated == "these cases have no baseline"
     assert site.night.reason == "bench: the command exited with status 1"
     site.touch("mended")
     site.run("--require-baseline", status=1)

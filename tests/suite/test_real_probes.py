@@ -40,5 +40,5 @@ def test_a_real_hung_kernel_costs_its_case_only_and_the_watcher_names_it(tmp_pat
     site.run("--target", "sim", status=1, env={"DEVRUN_PYTHON": ""})
     assert site.statuses() == {"before": "pass", "stuck": "hang", "after": "pass"}
     finding, truth = site.night.cases[1].with_watcher.findings[0], EXERCISES["starved_buffer"]
-    assert (tuple(finding["core"]), finding["waypoint"]) == (truth.core, truth.waypoint)
-    assert finding["kernel"].endswith(truth.kernel.name)
+    assert (finding.core, finding.waypoint) == (truth.core, truth.waypoint)
+    assert finding.kernel.endswith(truth.kernel.name)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from devrun import settings
 from devrun.errors import UserError, did_you_mean
-from devrun.wire.rows import BOOKKEEPING_KEYS, CORRELATION_KEYS, FLAG_SUFFIX
+from devrun.wire.rows import BOOKKEEPING_KEYS, BOUND_KEY, CORRELATION_KEYS, FLAG_SUFFIX
 from devrun.wire.simulator import CYCLES_METRIC
 
 
@@ -60,7 +60,7 @@ class Rules(NamedTuple):
             (Role.BIAS, ("mean_err_*",)),
             (Role.CORRELATION, CORRELATION_KEYS),
             # They restate the errors, and one result near zero decides the first.
-            (Role.OTHER, ("max_ulp_*", "pcc_*")),
+            (Role.OTHER, ("max_ulp_*", "pcc_*", BOUND_KEY)),
             (Role.ERROR, ("max_err_*", "neq_*", "device_ops_*", "peak_l1_*", "bytes_moved_*", CYCLES_METRIC)),
         ):
             if any(fnmatchcase(key.lower(), glob.lower()) for glob in globs):

@@ -30,6 +30,7 @@ from devrun.probe.poison import Poison
 from devrun.probe.scorecard import Scorecard
 from devrun.reference.chunks import Array, same_bits
 from devrun.reference.comparison import Comparison, compare, count_unequal
+from devrun.wire.rows import BOUND_KEY
 
 MODEL_STEP = "host model"
 # Causes come before their symptoms: a kernel that damages its input also fails most of the later ones.
@@ -99,6 +100,7 @@ class CommonChecks:
             comparisons = expected.split(self.parts).compare(self.results)
             self._judge_values("bound", comparisons, self.results, expected, self._first)
             self._scorecard.metrics.update(error_metrics("kernel", comparisons))
+            self._scorecard.metrics[BOUND_KEY] = max(comparisons, key=lambda each: each.max_error).bound
             self._scorecard.metrics.update(
                 closeness_metrics("kernel", self.results, expected, self.outputs, self.parts)
             )

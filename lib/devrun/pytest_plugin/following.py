@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import traceback
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from devrun.emu.strict import refusing_later
+from devrun.emu.strict import at_users_line, refusing_later
 from devrun.pytest_plugin.accuracy import Accuracy
 from devrun.pytest_plugin.choosing import Chooser
 from devrun.pytest_plugin.parameters import parameters_of
 from devrun.wire import events
-from devrun.wire.rows import NOT_MODELLED, Row, Status
+from devrun.wire.rows import Row, Status
 
 if TYPE_CHECKING:
     from devrun.pytest_plugin.ttnn_calls import TtnnCalls
@@ -68,8 +66,8 @@ class Follower:
         report = (yield).get_result()
         error, row = call.excinfo and call.excinfo.value, dict(self._parameters)
         is_blind = self._is_blind or self.accuracy.trials_are_blind
-        if error and report.failed and NOT_MODELLED in str(error):
-            report.longrepr = f"{_users_line(error)}: {error}"
+        if error and report.failed and (unmodelled := at_users_line(error)):
+            report.longrepr = unmodelled
             row |= {"status": Status.ERROR.value, "error": report.longrepr}
         elif call.when == "call" and is_blind and not report.skipped and self._is_about_values(error):
             report.outcome, report.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, _NOT_JUDGED)
@@ -86,9 +84,3 @@ class Follower:
         from devrun.pytest_plugin.ttnn_calls import is_about_values
 
         return error is None or (not self.accuracy.has_failed_trial and is_about_values(error))
-
-
-def _users_line(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    frame = next((each for each in reversed(frames) if "/devrun/" not in each.filename), frames[-1])
-    return f"{Path(frame.filename).name}:{frame.lineno}"

@@ -11,8 +11,10 @@ import numpy as np
 import torch
 
 from devrun.probe.artifacts import ArtifactStore, WrongResult
-from devrun.reference.chunks import Array, Operand, as_array, chunks
+from devrun.reference.chunks import Operand, as_array, chunks
+from devrun.reference.closeness import closeness
 from devrun.reference.comparison import compare
+from devrun.reference.formats import Format
 from devrun.wire.rows import Row
 
 _SAMPLE = 4096
@@ -36,25 +38,15 @@ class ComparedPair(NamedTuple):
 
     def added_to(self, earlier: Row) -> Row:
         """A test's worst figures so far. Its `seed` is a checksum of what it expects, which stands for its inputs."""
-        wanted, got = Operand.of(self.expected), Operand.of(self.actual.reshape(self.expected.shape))
-        sums, largest, origin = np.zeros(6), 0.0, None
+        wanted, got = self.expected, self.actual.reshape(self.expected.shape)
+        _, pcc = closeness([(got, wanted, Format.INT32)])  # in that format the ULPs, which are not kept, cost nothing
+        # tt-metal leaves out what is not finite too. A test that cares about it has to fail by itself.
         with np.errstate(all="ignore"):
-            for chunk in chunks(got, wanted, np.zeros(())):
-                # tt-metal leaves out what is not finite too. A test that cares about it has to fail by itself.
-                finite = np.isfinite(chunk.error)
-                x, error = chunk.expected[finite].astype(float), chunk.error[finite].astype(float)
-                origin = x[0] if origin is None and x.size else origin
-                x -= origin or 0
-                sums += x.size, x.sum(), error.sum(), x @ x, x @ error, error @ error
-                largest = max(largest, np.abs(error).max(initial=0))
-            count, x_sum, error_sum, *products = sums
-            xx, xe, ee = np.array(products) - np.array([x_sum**2, x_sum * error_sum, error_sum**2]) / count
-            pcc = float((xx + xe) / np.sqrt(xx * (xx + 2 * xe + ee))) if largest else 1.0
-        if not count:
-            return earlier
+            errors = (chunk.error for chunk in chunks(Operand.of(got), Operand.of(wanted), np.zeros(())))
+            largest = max(float(np.abs(error).max(initial=0, where=np.isfinite(error))) for error in errors)
         row = earlier | {
-            "seed": zlib.crc32(wanted.data.flat[:_SAMPLE].tobytes(), earlier.get("seed", 0)),
-            "max_err_kernel": max(float(largest), earlier.get("max_err_kernel", 0)),
+            "seed": zlib.crc32(Operand.of(wanted).data.flat[:_SAMPLE].tobytes(), earlier.get("seed", 0)),
+            "max_err_kernel": max(largest, earlier.get("max_err_kernel", 0)),
         }
         # A constant has no correlation with anything.
         return row | {"pcc": min(pcc, earlier.get("pcc", 1.0))} if math.isfinite(pcc) else row
@@ -74,8 +66,7 @@ class ComparedPair(NamedTuple):
             comparison = compare(got, wanted)
         if not comparison.wrong:
             return str(comparison), {}
-        inputs: list[Array] = []
-        kept = _store.keep(case, WrongResult(got, wanted, np.array(atol), rtol, inputs))
+        kept = _store.keep(case, WrongResult(got, wanted, np.array(atol), rtol, []))
         return str(comparison), {"artifacts": kept} if kept else {}
 
 

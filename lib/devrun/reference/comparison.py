@@ -27,6 +27,8 @@ class Comparison:
     """The mean of `actual - expected`, with its sign: a bias."""
     where: str = ""
     """The rows, columns and tiles of the wrong elements."""
+    bound: float = 0.0
+    """What was allowed where the error is largest."""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -54,7 +56,7 @@ def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Co
     allowed = _checked_tolerance(rtol, atol, shape)
 
     diagnosis: Diagnosis | None = None
-    largest, total, both_nan = 0.0, 0.0, 0
+    largest, its_bound, total, both_nan = 0.0, 0.0, 0.0, 0
     with np.errstate(all="ignore"):
         for chunk in chunks(got, wanted, allowed):
             chunk_total = float(np.einsum("i->", chunk.error))  # three times as fast as sum
@@ -64,7 +66,9 @@ def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Co
             total += chunk_total
             distance = np.abs(chunk.error, out=chunk.error)
             chunk_largest = float(distance.max())
-            largest = max(largest, chunk_largest)
+            if chunk_largest > largest:
+                largest, at = chunk_largest, distance.argmax()
+                its_bound = float(chunk.atol[at] if allowed.ndim else allowed) + rtol * abs(float(chunk.expected[at]))
             if chunk_largest == 0 or (not allowed.ndim and chunk_largest <= allowed and chunk_largest < math.inf):
                 continue
             bound = bound_of(chunk, rtol)
@@ -75,11 +79,12 @@ def compare(actual: Any, expected: Any, *, rtol: float = 0, atol: Any = 0) -> Co
                 diagnosis = diagnosis or Diagnosis(got, wanted)
                 diagnosis.add(chunk, outside, bound)
         if diagnosis:
-            return Comparison(False, diagnosis.text(), size, diagnosis.count, largest, total / size, diagnosis.where())
+            text, where = diagnosis.text(), diagnosis.where()
+            return Comparison(False, text, size, diagnosis.count, largest, total / size, where, its_bound)
     if both_nan == size:
         return Comparison(False, "nothing to compare: every element is NaN on both sides", size)
     text = f"all {size} elements are within the bound; the largest error is {largest:.6g}"
-    return Comparison(True, text, size, 0, largest, total / size)
+    return Comparison(True, text, size, 0, largest, total / size, bound=its_bound)
 
 
 def count_unequal(actual: Any, expected: Any) -> int:
