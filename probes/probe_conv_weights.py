@@ -44,6 +44,21 @@ MODEL = [
     ("block_t", 320, 640, [3, 3], 1, [32, 32], 1, "float32", "bfloat8_b"),
     ("block_t", 256, 256, [3, 3], 1, [14, 14], 1, "float32", "float32"),
 ]
+SPACE = {
+    "in": range(1, 161),
+    "out": range(1, 161),
+    "kernel": [[1, 1], [1, 2], [3, 1], [3, 3], [5, 5]],
+    "groups": [1, 2, 3],
+    "image": [[4, 8], [14, 14]],
+    "stride": [1, 2],
+    "sharding": list(SHARDINGS),
+    "source": ["bfloat16", "float32"],
+    "dtype": ["bfloat16", "float32", "bfloat8_b"],
+}
+
+
+def divides_into_groups(case: Case) -> bool:
+    return case["in"] % case["groups"] == case["out"] % case["groups"] == 0
 
 
 def read_tensors(path: Path) -> dict[str, torch.Tensor]:
@@ -100,7 +115,7 @@ def setup(device: Any, case: Case) -> Trial:
     return conv_trial(prepare, [given(conv.weight_shape), given([conv.out_channels])])
 
 
-probe = Probe(cases, setup, device_options={"l1_small_size": 32768})
+probe = Probe(cases, setup, device_options={"l1_small_size": 32768}, space=SPACE, where=divides_into_groups)
 probe.add_argument("--weights", type=Path, metavar="FILE", help="run every convolution of this safetensors file")
 probe.add_argument("--dtype", choices=DTYPES, help="prepare to this format (default: per case; bfloat8_b for a file)")
 

@@ -64,7 +64,24 @@ def cases(args: Namespace) -> list[Case]:
     ]
 
 
+SPACE = {
+    "rows": range(1, 257),
+    "columns": range(1, 257),
+    "count": range(1, 257),
+    "along": ["rows", "columns", "both"],
+    "dtype": ["bfloat16", "float32", "int32"],
+}
+
+
+def of_the_space(case: Case) -> Case:
+    generator, table = torch.Generator().manual_seed(0), [case["rows"], case["columns"]]
+    rows, columns = (torch.randint(-size, size, [case["count"]], generator=generator) for size in table)
+    indices = {"rows": [rows], "columns": [None, columns], "both": [rows, columns]}[case["along"]]
+    return case | {"table": table, "_indices": indices, "_module": None}
+
+
 def setup(device: Any, case: Case) -> Trial:
+    case = of_the_space(case) if "along" in case else case
     indices, dtype = case["_indices"], getattr(ttnn, case["dtype"])
     index = IndexTensor(case["table"], indices)
 
@@ -92,4 +109,4 @@ def setup(device: Any, case: Case) -> Trial:
 
 
 if __name__ == "__main__":
-    Probe(cases, setup).main()
+    Probe(cases, setup, space=SPACE).main()

@@ -30,6 +30,27 @@ MODEL: list[Case] = [
     {"kind": "split", "shape": [3, 40, 57, 43], **RESNET, "dilation": [2, 3], "split": [2, 3, 2]},
     {"kind": "rows", "shape": [448, 448], "kernel": 3, "stride": 1, "tile_rows": 128},
 ]
+SPACE = {
+    "h": range(1, 97),
+    "w": range(1, 97),
+    "c": range(1, 97),
+    "n": [1, 2, 3],
+    "kernel": [2, 3, 5],
+    "stride": [1, 2, 3],
+    "padding": [0, 1, 2],
+    "dilation": [1, 2],
+    "ceil_mode": [False, True],
+    "kind": ["split", "rows"],
+}
+
+
+def is_a_pool(case: Case) -> bool:
+    """torch's own rules, and every window holds a pixel."""
+    span = (case["kernel"] - 1) * case["dilation"] + 1
+    if 2 * case["padding"] > case["kernel"] or min(case["h"], case["w"]) + 2 * case["padding"] < span:
+        return False
+    axes = Window(**{key: case[key] for key in WINDOW}).axes(case["h"], case["w"])
+    return not any(axis.has_empty_window for axis in axes)
 
 
 def cases(args: Namespace) -> list[Case]:
@@ -38,6 +59,8 @@ def cases(args: Namespace) -> list[Case]:
 
 def setup(device: Any, case: Case) -> Trial:
     window = Window(**{key: case[key] for key in WINDOW if key in case})
+    if "shape" not in case:  # one of the space
+        case = case | {"shape": [case[key] for key in "nchw"], "tile_rows": 32}
     return in_pieces(device, case, window) if case["kind"] == "split" else in_row_tiles(case, window)
 
 
@@ -67,4 +90,4 @@ def in_row_tiles(case: Case, window: Window) -> Trial:
 
 
 if __name__ == "__main__":
-    Probe(cases, setup, device_options={"l1_small_size": 32768}).main()
+    Probe(cases, setup, device_options={"l1_small_size": 32768}, space=SPACE, where=is_a_pool).main()

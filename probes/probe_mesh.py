@@ -94,10 +94,11 @@ def setup(device: Any, case: Case) -> Trial:
     chips = device.shape[case["axis"]]
     if chips < 2:
         raise UserError("this probe needs two chips or more; without such a card, use --board n300 on emu or dry")
-    return OPS[case["op"]](case["axis"], chips, *case["shard"])
+    return OPS[case["op"]](case["axis"], chips, *case.get("shard") or (case["height"], case["width"]))
 
 
-probe = Probe(cases, setup, mesh=True)
+SPACE = {"height": range(1, 257), "width": range(32, 257, 32), "op": list(OPS), "axis": [1]}
+probe = Probe(cases, setup, mesh=True, space=SPACE)
 
 if __name__ == "__main__":
     probe.main()

@@ -31,7 +31,20 @@ def cases(args: Namespace) -> list[Case]:
     return [dict(zip(PARAMETERS, row, strict=True), terms=args.terms) for row in (SMALL if args.small else MODEL)]
 
 
+SPACE = {
+    "h": range(1, 33),
+    "w": range(1, 65),
+    "c": range(1, 161),
+    "scale": [2, 3, 4],
+    "kind": list(KINDS),
+    "max_cores": [None, 1],
+    "terms": [2, 1, 3],
+}
+
+
 def setup(device: Any, case: Case) -> Trial:
+    if "scale" in case:
+        case = case | {"in": [case["h"], case["w"]], "out": [case["h"] * case["scale"], case["w"] * case["scale"]]}
     (h, w), c = case["in"], case["c"]
     up = KINDS[case["kind"]](case["in"], case["out"], channels=c, terms=case["terms"], max_cores=case["max_cores"])
     grid = GridUpsample(case["out"])
@@ -57,7 +70,7 @@ def setup(device: Any, case: Case) -> Trial:
     )
 
 
-probe = Probe(cases, setup)
+probe = Probe(cases, setup, space=SPACE)
 probe.add_argument("--terms", type=int, choices=(1, 2, 3), default=2, help="bf16 terms that each weight is split into")
 
 if __name__ == "__main__":

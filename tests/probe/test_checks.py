@@ -56,6 +56,7 @@ def test_a_right_kernel_passes_every_check_and_fills_its_row(run_probe):
         "cores": None,
         "n": 1320,
         "neq_host_model": 0,
+        "bound_kernel": 0,
         "max_err_kernel": 0,
         "mean_err_kernel": 0,
         "max_ulp_kernel": 0,

@@ -144,7 +144,7 @@ def test_a_mistyped_choice_gets_the_nearest_one(run_probe):
 def test_each_line_is_one_write_so_that_merged_streams_keep_their_lines(monkeypatch):
     writes = []
     for name in ("stdout", "stderr"):
-        monkeypatch.setattr(f"sys.{name}", SimpleNamespace(write=writes.append, flush=lambda: None))
+        monkeypatch.setattr(f"sys.{name}", SimpleNamespace(isatty=bool, write=writes.append, flush=lambda: None))
     output = Output("p", None)
     output.trouble = "no weights"
     output.finish()

@@ -21,6 +21,7 @@ from devrun.supervise.loop import Interrupted
 
 COMMANDS = {
     "bringup": "the ladder: small with the watcher, full size, timing, gate",
+    "hunt": "find the smallest case that fails, and its rule",
     "triage": "say what went wrong and what to do next",
     "gate": "judge results against history",
     "bisect": "find the commit that brought a failure or a slowdown",

@@ -129,7 +129,6 @@ def _of_plain_run(folder: Path) -> Night:
     except UserError as error:
         printed, lost = RowSet([]), [str(error)]
     results = []
-    folders = {case: start.folder for start in run.starts for case in start.failed}
     for row in printed.rows:
         status, case = status_of(row), case_of(row, origin, Rules())
         reason = "" if status is Status.PASS else reason_of(row)
@@ -142,7 +141,7 @@ def _of_plain_run(folder: Path) -> Night:
     named = {results[index].case: index for index in ended}
     for index in ended:
         own = [finding for finding in run.findings if named.get(finding.case or run.case or "", ended[-1]) == index]
-        attempt = Attempt(folders.get(results[index].case, "."), results[index].status, findings=own)
+        attempt = Attempt(".", results[index].status, findings=own)
         results[index] = replace(results[index], attempt=attempt)
     return Night(
         name,

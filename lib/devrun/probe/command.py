@@ -16,9 +16,11 @@ from devrun.errors import UserError, did_you_mean
 from devrun.probe.cases import by_name, select
 from devrun.probe.declaration import Case, Trial
 from devrun.probe.output import Output
+from devrun.probe.space import Constraint, DeclaredSpace, HuntLink, from_params
 from devrun.wire import events
 from devrun.wire.arguments import ChoiceParser
 from devrun.wire.debugging import allow_inspection
+from devrun.wire.selection import Selection
 
 # Importing `Probe` comes before importing ttnn, which logs as it loads.
 events.send(events.ProbeImported())
@@ -32,6 +34,9 @@ class Probe:
 
     `mesh` is (rows, columns) of chips, or True for all of them in one row. `device_options` go to `ttnn.open_device`,
     or to `ttnn.open_mesh_device`. The name is the script's, unless one is given.
+
+    `space` has the values of each parameter that should work, for `devrun hunt`. `where(case)`, or each of a list of
+    such functions, says whether they go together.
     """
 
     def __init__(
@@ -42,7 +47,10 @@ class Probe:
         device_options: Mapping[str, Any] | None = None,
         name: str | None = None,
         mesh: bool | tuple[int, int] = False,
+        space: Mapping[str, Iterable[Any]] | None = None,
+        where: Constraint | Sequence[Constraint] = (),
     ) -> None:
+        self._space = DeclaredSpace(space or {}, where)
         self._cases, self._setup, self._device_options = cases, setup, device_options or {}
         self._name = name or Path(sys.argv[0]).stem
         self._parser, self._has_mesh = _parser(), bool(mesh)
@@ -58,7 +66,7 @@ class Probe:
         options = self._parse(argv)
         try:
             if options.list:
-                for name in self._selected(options):
+                for name, _ in self._selected(options):
                     events.send(events.CasePlanned(name))  # stdout may also hold what ttnn logged on import
                     print(name)
                 sys.exit(0)
@@ -88,15 +96,18 @@ class Probe:
             self._parser.error(f"unknown argument {flag}; {did_you_mean(flag, self._parser._option_string_actions)}")
         return options
 
-    def _selected(self, options: argparse.Namespace) -> dict[str, Case]:
-        cases = by_name(self._cases(options))
-        return {name: cases[name] for name in select(list(cases), options.case, options.skip)}
+    def _selected(self, options: argparse.Namespace) -> list[tuple[str, Case]]:
+        cases = from_params(options.params, self._space) if options.params else by_name(self._cases(options)).items()
+        chosen = set(select([name for name, _ in cases], options.case, options.skip))
+        return [(name, case) for name, case in cases if name in chosen]
 
     def _run(self, options: argparse.Namespace, output: Output) -> None:
-        cases = self._selected(options)
-        if not cases:
+        cases: list[tuple[str, Case]] | HuntLink
+        if address := (Selection.given() or Selection()).hunt:
+            cases = HuntLink(address, self._space, is_mesh=self._has_mesh)
+        elif not (selected := self._selected(options)):
             raise UserError("no case was run, so nothing was shown")
-        if not (cases := {name: case for name, case in cases.items() if name not in output.done}):
+        elif not (cases := [(name, case) for name, case in selected if name not in output.done]):
             return
         allow_inspection()
         try:
@@ -121,6 +132,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="print the names of the cases, without opening the device")
     add("--case", action="append", default=[], metavar="GLOB", help="run only these cases; may be repeated")
     add("--skip", action="append", default=[], metavar="GLOB", help="leave these cases out; may be repeated")
+    add("--params", action="append", metavar="JSON", help="run this case, or this list of cases, and no others")
     add("--seed", type=_at_least(0), default=0, help="of the input values (default: 0)")
     add("--loop", type=_at_least(1), default=1, metavar="N", help="repeat each call and replay N times, to find races")
     return parser

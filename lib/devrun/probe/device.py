@@ -71,7 +71,6 @@ class Device:
             if not Device._is_watched:
                 Device._is_watched = True
                 stack.callback(setattr, Device, "_is_watched", False)
-                ttnn.synchronize_device(self.handle)  # nobody has counted what a test queued before
                 self.handle.enable_program_cache()
                 gc.freeze()  # spares each collection in `allocated_bytes` a walk through all of torch
                 stack.callback(gc.unfreeze)

@@ -20,7 +20,7 @@ class Workspace:
     """`scratch` is new and goes with the run. `kept` passes from run to run, so that kernels stay compiled."""
 
     def __init__(self, target: str) -> None:
-        self.scratch = _new_scratch()
+        self.scratch = new_scratch()
         self.descriptors: list[int] = []
         try:
             self.kept = self._take_free_slot(user_cache() / "workspaces" / target)
@@ -50,7 +50,7 @@ class Workspace:
         return slot
 
 
-def _new_scratch() -> Path:
+def new_scratch() -> Path:
     parents = [parent for parent in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm") if parent]
     for parent in parents:
         scratch = Path(parent, f"devrun-{os.urandom(6).hex()}").absolute()

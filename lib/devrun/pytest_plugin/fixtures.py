@@ -53,11 +53,14 @@ def check(request: pytest.FixtureRequest) -> Callable[..., Row]:
     from devrun.probe import TrialOptions, run_trial
     from devrun.probe.runtime import Runtime
 
+    import ttnn
+
     handle = request.getfixturevalue("mesh_device" if "mesh_device" in request.fixturenames else "device")
     accuracy = request.config.pluginmanager.get_plugin(FOLLOWER).accuracy  # type: ignore[union-attr]
 
     def check(trial: Trial, *, seed: int = 0, loop: int = 1) -> Row:
         __tracebackhide__ = True
+        ttnn.synchronize_device(handle)  # the harness's waits allow only for the operations that it has counted
         row = run_trial(handle, trial, accuracy.next_trial, TrialOptions(seed, loop))
         accuracy.add_trial(row, is_blind=bool(Runtime.current().lacks("values")))
         if failed := failed_checks(row):

@@ -14,8 +14,10 @@ from devrun.night.model import SLOWDOWNS, CaseResult, Problem, ProblemKind
 from devrun.report.markup import clipped
 from devrun.report.ops import OpChart, op_chart, op_lines
 from devrun.report.reproduce import Invocation, invocation
+from devrun.results import hunt
 from devrun.results.finding import Finding
 from devrun.results.folder import OPS, OUTPUT, RECORD, read_run
+from devrun.results.hunt import HuntResult
 from devrun.results.ops import read_ops
 from devrun.results.output_log import last_lines
 from devrun.results.record import Run
@@ -76,6 +78,14 @@ def checked_runs(source: StoredNight) -> Iterator[CheckedRun]:
                 yield CheckedRun(name, record, inside(source.folder, run, OPS))
 
 
+def hunts(source: StoredNight) -> Iterator[HuntResult]:
+    runs = dict.fromkeys(case.attempt.run for case in source.night.cases if case.attempt) if source.is_suite else ["."]
+    for run in runs:
+        with contextlib.suppress(UserError):
+            if file := inside(source.folder, run, hunt.FILE):
+                yield hunt.read_hunt(file)
+
+
 def inside(folder: Path, *relative: object) -> Path | None:
     """The file, unless it is missing or a path or a link leads out of the folder."""
     with contextlib.suppress(OSError, ValueError, RuntimeError):
@@ -99,7 +109,15 @@ def gather(source: StoredNight, problem: Problem, case: CaseResult | None) -> De
     if name is None or (path := inside(folder, name, RECORD)) is None:
         return details
     try:
-        run = read_run(path.parent)
+        run, of_the_case = read_run(path.parent), list[Finding]()
+        # A hunt, and a command that --keep-going started again, have a run for each case that went wrong.
+        for start in run.starts:
+            if {problem.case, str(problem.case).partition("/")[2]} & {*start.failed} and (
+                own := inside(folder, name, start.folder, RECORD)
+            ):
+                name, path, run = f"{name}/{start.folder}", own, read_run(own.parent)
+                of_the_case = run.findings if problem.kind.value == run.verdict.value != Status.FAIL else []
+                break
     except UserError:
         return details
     # The end of a probe's output is about its last case, and a failed check speaks for itself.
@@ -107,7 +125,7 @@ def gather(source: StoredNight, problem: Problem, case: CaseResult | None) -> De
     return details._replace(
         run=Path(os.path.normpath(folder / name)),
         record=run,
-        findings=details.findings or ([] if case else run.findings[:_MOST_FINDINGS]),
+        findings=details.findings or (of_the_case if case else run.findings)[:_MOST_FINDINGS],
         invocation=_invocation(source, problem, run) if run.command else None,
         bisection=_bisection(source, problem, run) if run.command else None,
         output=output_tail(path.parent) if ended_it else "",

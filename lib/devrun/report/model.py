@@ -10,10 +10,11 @@ from devrun.night.causes import common_cause
 from devrun.night.load import StoredNight
 from devrun.night.model import Age, Blame, CaseResult, ProblemKind, Severity
 from devrun.night.shards import WholeNight
-from devrun.report.details import CheckedRun, checked_runs
+from devrun.report.details import CheckedRun, checked_runs, hunts
 from devrun.report.item import ChartData, Group, ReportItem, Topic, version_changes, with_details
 from devrun.report.markup import counted
 from devrun.report.ops import ops_caveats
+from devrun.results.hunt import HuntResult
 from devrun.results.origin import Origin
 from devrun.targets import NOT_HARDWARE
 from devrun.wire.rows import CheckStatus, Status, checks_with
@@ -26,6 +27,7 @@ class Report(NamedTuple):
     topics: Mapping[Topic, Sequence[ReportItem]]
     """Only those that have items."""
     checked_runs: Sequence[CheckedRun] = ()
+    hunts: Sequence[HuntResult] = ()
 
     @property
     def sources(self) -> Sequence[StoredNight]:
@@ -172,7 +174,8 @@ def build(night: WholeNight) -> Report:
     topics: dict[Topic, list[ReportItem]] = {}
     for index, item in enumerate(sorted(_folded(items), key=_importance)):
         topics.setdefault(_topic(item), []).append(with_details(item) if index < MOST_WITH_DETAILS else item)
-    return Report(night, topics, [run for source in night.shards for run in checked_runs(source)])
+    checked = [run for source in night.shards for run in checked_runs(source)]
+    return Report(night, topics, checked, [result for source in night.shards for result in hunts(source)])
 
 
 def _topic(item: ReportItem) -> Topic:

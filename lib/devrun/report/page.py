@@ -14,7 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from devrun import __version__
-from devrun.report import charts, findings, markup, ops, summary
+from devrun.report import charts, findings, hunt, markup, ops, summary
 from devrun.report.item import ChartData, Topic, night_name
 from devrun.report.model import MOST_WITH_DETAILS, Report
 
@@ -61,7 +61,7 @@ def _template() -> jinja2.Template:
         line=markup.line, clipped=markup.clipped, counted=markup.counted, night=night_name, figure=_figure, took=_took
     )
     environment.filters.update(by_case=_by_case)
-    environment.globals.update(about_the_call=findings.about_the_call, height=ops.height)
+    environment.globals.update(about_the_call=findings.about_the_call, height=ops.height, hunt=hunt)
     environment.globals.update(
         summary=summary, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
     )

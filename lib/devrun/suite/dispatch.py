@@ -11,10 +11,10 @@ from typing import NamedTuple
 from devrun.night import jobs
 from devrun.night.journal import JobStarted, Purpose
 from devrun.night.model import Cases
+from devrun.protocol.lanes import Lane, Lanes
 from devrun.suite import worker
 from devrun.suite.backlog import Backlog, Durations
 from devrun.suite.file import EntryKind
-from devrun.suite.lanes import Lane, Lanes
 from devrun.suite.opening import OpenNight
 from devrun.suite.request import Request
 from devrun.supervise.loop import Interrupted, Loop
@@ -95,7 +95,8 @@ class Dispatcher:
         journal.sync()
         # A pipe and not a pidfd, which older kernels and some sandboxes lack. Only the worker keeps its other end.
         gone, alive = os.pipe()
-        self._workers[gone] = _Worker(job, lane, worker.start(job, entry, listed, settings, folder, journal))
+        pid = worker.start(job, entry, listed, settings, folder, journal, self._request.history)
+        self._workers[gone] = _Worker(job, lane, pid)
         os.close(alive)
         self._loop.watch(gone, lambda: self._ended.append(gone))
 

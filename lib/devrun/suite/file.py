@@ -22,10 +22,11 @@ class EntryKind(str, Enum):
     PROBE = "probe"
     PYTEST = "pytest"
     COMMAND = "command"
+    HUNT = "hunt"
 
 
 class SuiteEntry(NamedTuple):
-    """A probe or pytest, which have cases of their own, or a command, which is one case with the command's name."""
+    """A probe or pytest, which have cases of their own, or a command or a hunt, which is one case of its name."""
 
     name: str
     argv: Sequence[str]
@@ -34,10 +35,11 @@ class SuiteEntry(NamedTuple):
     """`timeout` and `stall`, where the file gives them."""
     cards: int | None = 1
     """How many boards it needs at once. None is all of them."""
+    hunt_s: float | None = None
 
     @property
     def has_cases(self) -> bool:
-        return self.kind is not EntryKind.COMMAND
+        return self.kind in (EntryKind.PROBE, EntryKind.PYTEST)
 
 
 class Suite(NamedTuple):
@@ -76,13 +78,17 @@ def read_suite(path: Path) -> Suite:
 
 
 def _probe(table: Mapping[str, Any], where: str, folder: Path) -> SuiteEntry:
-    fields = _checked(table, where, {"path": _path, "args": _words, **_ENTRY}, needed=["path"])
+    fields = _checked(table, where, {"path": _path, "args": _words, "hunt": _duration, **_ENTRY}, needed=["path"])
     script = folder / fields["path"]
     if not script.is_file():
         others = sorted(file.name for file in script.parent.glob("*.py"))
         hint = did_you_mean(script.name, others) if others else "a path counts from the suite file"
         raise UserError(f"{where}: there is no file {script}; {hint}")
-    return _with_path(EntryKind.PROBE, "python", script, fields)
+    entry = _with_path(EntryKind.PROBE, "python", script, fields)
+    if not fields.get("hunt"):
+        return entry
+    name = fields.get("name") or f"{entry.name}-hunt"
+    return entry._replace(name=name, kind=EntryKind.HUNT, hunt_s=fields["hunt"])
 
 
 def _pytest(table: Mapping[str, Any], where: str, folder: Path) -> SuiteEntry:

@@ -41,7 +41,7 @@ class Request(NamedTuple):
     def fingerprint(self) -> str:
         """What must stay the same for a night to be resumed. Limits and known failures may change."""
         commands = {
-            name: [Path(entry.argv[1]).name, *entry.argv[2:]] if entry.has_cases else entry.argv
+            name: [Path(entry.argv[1]).name, *entry.argv[2:]] if entry.has_cases or entry.hunt_s else entry.argv
             for name, entry in self.suite.entries.items()
         }
         chosen = [str(value) for name in settings.TARGET_OPTIONS if (value := getattr(self.settings, name))]

@@ -17,12 +17,12 @@ from devrun.night.model import Blame, Cases, CommitRange, Night, Problem, Proble
 from devrun.night.state import UNFINISHED
 from devrun.night.verdict import CutShort
 from devrun.protocol import provenance
+from devrun.protocol.lanes import Lanes
 from devrun.results.folder import RunFolder
 from devrun.results.record import Verdict
 from devrun.suite import folders, opening, plan
 from devrun.suite.dispatch import Dispatcher
 from devrun.suite.display import Display, open_display, print_if_read
-from devrun.suite.lanes import Lanes
 from devrun.suite.opening import OpenNight
 from devrun.suite.request import Mode, Request
 from devrun.supervise.loop import Interrupted, Loop

@@ -38,7 +38,13 @@ def command_for(job: JobStarted, entry: SuiteEntry, listed: Sequence[str]) -> li
 
 
 def start(
-    job: JobStarted, entry: SuiteEntry, listed: Sequence[str], settings: Settings, night: Path, journal: Journal
+    job: JobStarted,
+    entry: SuiteEntry,
+    listed: Sequence[str],
+    settings: Settings,
+    night: Path,
+    journal: Journal,
+    history: Path,
 ) -> int:
     """Returns the worker's process id."""
     suite, folder, selection = os.getpid(), night / job.run, None
@@ -46,7 +52,17 @@ def start(
         selection = Selection(lists=True) if job.purpose == Purpose.LIST else Selection(only=job.cases)
     command, clock = command_for(job, entry, listed), _CaseClock(job.job, journal, has_tests=selection is not None)
     run = functools.partial(execute, command, settings, folder=folder, observer=clock.hear, selection=selection)
-    return os.fork() or _work(job, run, folder, suite)
+    return os.fork() or _work(
+        job, lambda: _hunt(entry, settings, folder, history) if entry.hunt_s else run(), folder, suite
+    )
+
+
+def _hunt(entry: SuiteEntry, settings: Settings, folder: Path, history: Path) -> None:
+    from devrun.hunt.run import HuntRequest, hunt
+
+    # Other cases each night. The finds lie with the history, which shards and hosts share.
+    seed, finds = int(time.strftime("%Y%m%d", time.gmtime())), history / "hunts" / f"{entry.name}.json"
+    hunt(HuntRequest(Path(entry.argv[1]), entry.argv[2:], entry.hunt_s, seed=seed, finds=finds), settings, folder)
 
 
 def _work(job: JobStarted, run: Callable[[], object], folder: Path, suite: int) -> NoReturn:

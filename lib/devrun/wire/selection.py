@@ -22,6 +22,8 @@ class Selection(NamedTuple):
     """For pytest: these tests, and no others."""
     lists: bool = False
     """For pytest: name the tests, and run none."""
+    hunt: str | None = None
+    """For a probe: the socket from which it takes its cases."""
 
     def write(self, path: Path) -> str:
         path.write_text(json.dumps(self))
