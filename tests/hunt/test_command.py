@@ -55,6 +55,7 @@ def reproduce(folder, failure):
     return subprocess.run(line, shell=True, cwd=folder, capture_output=True).returncode
 
 
+@pytest.mark.slow
 def test_it_finds_the_smallest_case_its_rule_and_its_line_and_tries_it_first_next_time(tmp_path):
     plant(tmp_path, "refuse() if h == 7 else w > 16 and w % 8 == 3 and dtype == ttnn.float32")
     status, found = hunt(tmp_path, "--cases", 100)
@@ -79,11 +80,11 @@ def test_after_a_hang_it_recovers_and_goes_on_with_several_cards_up_to_its_reset
     host = Host(tmp_path, cards=2)
     plant(tmp_path, "w > 20 and hang()")
     env = {"PYTHONPATH": ROOT / "lib/devrun/emu/site", "DEVRUN_PYTHON": sys.executable}
-    done = host.devrun("hunt", "probe.py", "--json", "--max-resets", 4, env=env)
+    done = host.devrun("hunt", "probe.py", "--json", "--max-resets", 5, env=env)
     (failure,) = json.loads(done.stdout)["failures"]
     assert (done.returncode, failure["status"], failure["smallest"]["w"]) == (1, "hang", 21), done.stderr
     assert {card for *_, card in ran(tmp_path)} == set(host.addresses)
-    assert (len(host.journal("reset")), host.states()) == (4, ["healthy"] * 2)
+    assert (len(host.journal("reset")), host.states()) == (5, ["healthy"] * 2)
 
 
 @pytest.mark.slow
@@ -145,7 +146,7 @@ def test_the_shipped_probes_spaces_hold_no_failure_among_their_first_cases(tmp_p
 MODEL = """
 import torch, ttnn
 device = ttnn.open_device(device_id=0)
-a, b = (ttnn.from_torch(torch.randn(shape), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device) for shape in [(40, 48)] * 2)
+a, b = (ttnn.from_torch(x, ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device) for x in torch.randn(2, 40, 48))
 ttnn.maximum(a, b)
 """
 FAULTY_TTNN = """

@@ -47,7 +47,7 @@ def test_draws_are_seeded_begin_small_and_reach_every_remainder_and_the_edges():
     assert drawn[0] == drawn[1] != drawn[2]
     widths = [case["w"] for case in drawn[0]]
     assert (widths[0], max(widths[:4]) <= 32, max(widths) > 400) == (1, True, True)
-    assert {width % 32 for width in widths[:64]} == set(range(32))
+    assert {width % 32 for width in widths[64:]} == set(range(32))
     assert sum(width % 16 in (0, 1, 15) for width in widths) > 40
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 from collections import Counter, deque
@@ -71,7 +72,7 @@ class Search:
         self._by_process: dict[int, list[Point]] = {}
         self._unstudied: deque[tuple[Signature, Point]] = deque()
         self._numbers, self._drawn = itertools.count(), set[Point]()
-        self._lock = threading.RLock()
+        self._lock, self._costly_study = threading.RLock(), threading.Lock()
 
     @property
     def tried(self) -> int:
@@ -105,10 +106,12 @@ class Search:
         """One lane's part, until nothing is left to do. Raises Stopped."""
         while True:
             if found := self._next_study():
-                signature, study = found
-                StudyRunner(
-                    self.space, study, _Bench(self, runner, signature), is_costly=signature.ends_the_run
-                ).finish()
+                self._study(runner, *found)
+            elif self._costly_study.locked():
+                # Until it has a rule, more draws would only spend resets on the same bug.
+                runner.restart()
+                with self._costly_study:
+                    pass
             elif sequence := self._next_past_find():
                 if sequence[1:]:
                     runner.restart()
@@ -130,6 +133,11 @@ class Search:
     def earlier(self, point: Point, process: int) -> list[Point]:
         ran = self._by_process[process]
         return ran[: len(ran) - 1 - ran[::-1].index(point)]
+
+    def _study(self, runner: CaseRunner, signature: Signature, study: Study) -> None:
+        is_costly = signature.ends_the_run
+        with self._costly_study if is_costly else contextlib.nullcontext():
+            StudyRunner(self.space, study, _Bench(self, runner, signature), is_costly=is_costly).finish()
 
     def _next_study(self) -> tuple[Signature, Study] | None:
         with self._lock:

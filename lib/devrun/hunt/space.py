@@ -75,7 +75,7 @@ def with_place(point: Point, axis: int, place: int) -> Point:
 
 
 def _remainder(seed: str, number: int) -> int | None:
-    """One of every two draws takes the next from a shuffled deck, so that 64 draws have them all."""
+    """One of every two draws takes the next from a shuffled deck, so that each 64 draws have them all."""
     pair = number // 2
     if random.Random(f"{seed} pair {pair}").randrange(2) != number % 2:
         return None
