@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from devrun.emu.strict import NotModelledError
 from devrun.opcheck.checker import checking
 from devrun.probe import profiler, tensors, timing
 from devrun.probe.artifacts import ArtifactStore
@@ -156,7 +157,11 @@ class CaseRun:
                 self._scorecard.skip([name], reason)
                 continue
             self._scorecard.start(f"check {name}")
-            answer = check.run(outcome)
+            try:
+                answer = check.run(outcome)
+            except NotModelledError as error:  # `needs` can name a call, but not the way in which it is made
+                self._scorecard.skip([name], str(error))
+                continue
             self._device.synchronize()
             self._scorecard.judge(name, _problem(answer))
         for name, value in outcome.row.items():

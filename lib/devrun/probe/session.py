@@ -124,7 +124,7 @@ def is_a_refusal(error: BaseException, step: str) -> bool:
     """Whether ttnn said no to a case. What it took once and refuses later, or what the probe raises, is a failure."""
     raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
     is_ttnns = isinstance(error, RuntimeError) or Path(sys.modules["ttnn"].__file__ or "").parent in raised_in.parents
-    return is_ttnns and step in ("set-up", "inputs", "first call")
+    return bool(at_users_line(error)) or (is_ttnns and step in ("set-up", "inputs", "first call"))
 
 
 def _versions(runtime: Runtime) -> dict[str, str]:
