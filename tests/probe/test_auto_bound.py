@@ -8,7 +8,10 @@ import torch
 import torch.nn.functional as F
 
 from devrun.probe import Baseline, Input, Sharded, Trial
+from devrun.reference import Answer, Drawn, HostTensor, Sample, judge_values
+from devrun.reference.chain import Chain, Link
 from devrun.reference.precision import FIDELITIES
+from devrun.reference.sampling import run_sample
 
 import ttnn
 
@@ -55,6 +58,27 @@ def test_a_right_matmul_passes_and_three_wrong_ones_fail(run_probe, terms, fidel
         wrong = run_probe(products(terms, fidelity, fault), "--small")
         assert wrong.checks["bound"] == "fail", fault
         assert "too wide" not in wrong.reasons["bound"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fidelity", FIDELITIES)
+@pytest.mark.parametrize("terms", [32, 256, 4096])
+def test_a_right_matmul_passes_on_100_seeds(terms, fidelity):
+    """Without the harness's other checks, which would take most of the time."""
+    device = ttnn.open_device(device_id=0)
+    config = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity[fidelity])
+    try:
+        for seed in range(100):
+            call, (result,) = run_sample(
+                *(ttnn, device, "ttnn.matmul", Sample(Drawn((32, terms)), Drawn((terms, 32)))),
+                seed=seed,
+                compute_kernel_config=config,
+            )
+            a, b = (each.values for each in call.tensors)
+            (error,) = Chain(call.tensors, [Link(call, [result])], [result]).errors([a, b])
+            assert judge_values(result.values, HostTensor(a @ b, result.format, error)).answer is Answer.RIGHT, seed
+    finally:
+        ttnn.close_device(device)
 
 
 def mlp(x, first, second):

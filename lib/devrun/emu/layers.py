@@ -12,7 +12,6 @@ from devrun.emu.computed import Arguments, computed, floating_tiles
 from devrun.emu.spec import TILE_SIZE, DataType, Spec
 from devrun.emu.strict import NotModelledError, require
 from devrun.emu.tensor import Tensor
-from devrun.reference import lookup
 from devrun.reference.families.unary import UNARY
 
 _COMPUTE = ["compute_kernel_config"]
@@ -96,8 +95,7 @@ def _any_tensor(x: Spec, arguments: Arguments) -> None:
 
 
 def _unary_keywords(name: str) -> list[str]:
-    entry = lookup(f"ttnn.{name}")
-    return ["output_tensor", *(entry.ignores if entry else ())]
+    return ["output_tensor", *(["fast_and_approximate_mode"] if UNARY[name].fast else [])]
 
 
 OPERATIONS: dict[str, Any] = {

@@ -69,7 +69,7 @@ def judge_values(actual: torch.Tensor, expected: HostTensor) -> OpJudgement:
         return OpJudgement(Answer.RIGHT, "every element is exact", 0.0, "", 0.0, 0.0)
     if not (exact.abs().max() < _OVERFLOW and (limit.sum() + noise.sum()).isfinite()):
         overflows = exact.abs() >= _OVERFLOW
-        free = exact.isnan() | (~overflows & ~expected.error.bound.isfinite())
+        free = exact.isnan() | (exact.isfinite() & ~expected.error.bound.isfinite())
         if free.all():
             return OpJudgement(Answer.NOT_JUDGED, "the op promises nothing for these values")
         settled = free | (overflows & (actual * exact.sign() >= _OVERFLOW))

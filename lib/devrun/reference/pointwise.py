@@ -20,6 +20,8 @@ class Accuracy:
     absolute: float = 0.0
     of_input: float = 0.0
     """A further absolute error, as a share of the input."""
+    growth: float = 0.0
+    """A further relative error for each unit of the input."""
     within: tuple[float, float] = (-torch.inf, torch.inf)
     """Nothing is promised for inputs outside this range."""
 
@@ -31,6 +33,8 @@ class Accuracy:
         limit.masked_fill_((x.abs() < SMALLEST) & (x != 0), torch.inf)
         if self.of_input:
             limit += self.of_input * x.abs()
+        if self.growth:
+            limit += self.growth * (x * exact).abs()
         low, high = self.within
         return limit if low == -high == -torch.inf else limit.masked_fill((x < low) | (x > high), torch.inf)
 

@@ -17,6 +17,8 @@ class FromTtnn:
     """An argument that only ttnn can make. `make` is given the module and the open device."""
 
     make: Callable[[Any, Any], Any]
+    plain: Any = None
+    """What an entry gets for it, if that bears on the result."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def constant(whole_numbers: Any) -> Drawn:
 
 def named(path: str) -> FromTtnn:
     """A value of ttnn's, such as `BcastOpMath.ADD`."""
-    return FromTtnn(lambda ttnn, _: operator.attrgetter(path)(ttnn))
+    return FromTtnn(lambda ttnn, _: operator.attrgetter(path)(ttnn), path.rpartition(".")[2])
 
 
 def sharded(shard: tuple[int, int], cores: int, strategy: str = "HEIGHT") -> FromTtnn:

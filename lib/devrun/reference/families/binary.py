@@ -75,7 +75,7 @@ def _binary(
         a, b = (_operand(call[each], call.tensors[0]) for each in ("input_tensor_a", "input_tensor_b"))
         if first := _one(call["input_tensor_a_activations"]):
             values = activated(a.values, first)
-            a = HostTensor(values, a.format, activated_error(a, first) + a.format.spacing(values))
+            a = HostTensor(values, a.format, activated_error(a, first, call.release) + a.format.spacing(values))
         last = _one(call["activations"])
         result = function(a.values, b.values).double() if last else call.exact
         found = carried(function, [a, b], result)
@@ -86,7 +86,7 @@ def _binary(
             covered(call.format is Format.INT32 or result.min() >= 0, "unsigned integers that wrap around")
         else:
             found += _ulp(call) * own(a.values, b.values, result)
-        return activated_error(HostTensor(result, call.format, found), last)
+        return activated_error(HostTensor(result, call.format, found), last, call.release)
 
     for suffix in ("", "_") if in_place_too else ("",):
         others = [f"ttnn.{alias}{suffix}" for alias in aliases]

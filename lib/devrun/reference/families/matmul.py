@@ -13,6 +13,7 @@ from devrun.reference.entry import COMPUTE, Evaluation, OpEntry, covered, regist
 from devrun.reference.families.unary import activated, activated_error
 from devrun.reference.formats import Format
 from devrun.reference.precision import BF16_ULP, Precision, sum_of_products
+from devrun.reference.release import Release
 from devrun.reference.samples import Drawn, FromTtnn, Sample
 from devrun.reference.uncertainty import Uncertainty
 
@@ -36,7 +37,7 @@ def _linear(
     return activated(a @ b if bias is None else a @ b + bias, _fused(activation, program_config))
 
 
-def with_bias(product: HostTensor, bias: HostTensor | None, activation: Any) -> Uncertainty:
+def with_bias(product: HostTensor, bias: HostTensor | None, activation: Any, release: Release) -> Uncertainty:
     """The error once both are applied. The product is stored first, at worst in the result's format."""
     values, error = product.values, product.error
     if bias or activation:
@@ -45,7 +46,7 @@ def with_bias(product: HostTensor, bias: HostTensor | None, activation: Any) -> 
         values, error = values + bias.values, error + bias.error + BF16_ULP / 8 * bias.values.abs()
     if bias and activation:
         error += BF16_ULP / 2 * values.abs()
-    return activated_error(HostTensor(values, product.format, error), activation)
+    return activated_error(HostTensor(values, product.format, error), activation, release)
 
 
 def _error(call: Evaluation) -> Uncertainty:
@@ -61,7 +62,7 @@ def _error(call: Evaluation) -> Uncertainty:
     bias, activation = call["bias"], _fused(call["activation"], call["program_config"])
     product = a.values @ b.values if activation else call.exact - bias.values if bias else call.exact
     error = sum_of_products(a, b, product, a.values.shape[-1], precision)
-    return with_bias(HostTensor(product, call.format, error), bias, activation)
+    return with_bias(HostTensor(product, call.format, error), bias, activation, call.release)
 
 
 _A, _B, _BIAS = Drawn((64, 256)), Drawn((256, 64), deviation=0.05), Drawn((1, 64))
@@ -100,6 +101,7 @@ def _sparse(
 ) -> torch.Tensor:
     """Of the products with each expert's matrix, those that `sparsity` leaves out are zero."""
     covered(is_input_b_sparse or is_input_a_sparse, "two dense operands")
+    covered(not sparsity[sparsity == 0].signbit().any(), "a sparsity of -0, which counts as set")
     products = (input_tensor_a if is_input_a_sparse else input_tensor_a[:, :, None, None]) @ input_tensor_b
     return products * (sparsity != 0).reshape(*products.shape[:-2], 1, 1)
 
@@ -124,7 +126,9 @@ _EXPERTS = FromTtnn(
         mcast_in0=True,
     )
 )
-_CHOSEN = Drawn((1, 1, 1, 4), format=Format.BFLOAT16, tiled=False, then=lambda x: x * torch.tensor([1, 0, 0, 1]))
+_CHOSEN = Drawn(
+    (1, 1, 1, 4), (1, 2), format=Format.BFLOAT16, tiled=False, then=lambda x: x * torch.tensor([1, 0, 0, 1])
+)
 _product(
     "sparse_matmul",
     _sparse,

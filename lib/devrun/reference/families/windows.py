@@ -83,7 +83,7 @@ def _conv2d_error(call: Evaluation) -> Uncertainty:
     precision = Precision().unless_given(call)
     error = sum_of_products(x, prepared(weights, weights.values), exact, terms, precision, convolve)
     bias = bias and prepared(replace(bias, values=bias.values.flatten()), bias.values.flatten())
-    return with_bias(HostTensor(exact, call.format, error), bias, config.get("activation"))
+    return with_bias(HostTensor(exact, call.format, error), bias, config.get("activation"), call.release)
 
 
 _PIXELS = Drawn((1, 1, 64, 32), format=Format.BFLOAT16, tiled=False)
