@@ -15,7 +15,7 @@ def setup(device, case):
         inputs=[Input(case["shape"]), Input(case["shape"])],
         kernel=ttnn.add,
         model=lambda a, b: a + b,
-        bound=lambda a, b: 2**-7 * (abs(a) + abs(b)),  # one bf16 step of the terms
+        bound="auto",  # what the ops that the kernel calls may lose
     )
 
 

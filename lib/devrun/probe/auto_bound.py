@@ -22,7 +22,8 @@ from devrun.reference.chunks import Array
 import ttnn
 
 _READS = ("ttnn.to_torch", "ttnn.from_device")
-_WITHOUT_VALUES = ("ttnn.deallocate", "ttnn.empty_like", "ttnn.get_device_tensors", "ttnn.is_tensor_storage_on_device")
+_VIEWS = ("ttnn.get_device_tensors", "ttnn.to_device")
+_WITHOUT_VALUES = (*_VIEWS, "ttnn.deallocate", "ttnn.empty_like", "ttnn.is_tensor_storage_on_device")
 _CURE = "Name a stock ttnn function with as_accurate_as=, or give the bound yourself"
 
 
@@ -68,7 +69,7 @@ class AutoBound:
             result = proceed()
             # What was uploaded or allocated is a constant, even at the address of an earlier result.
             written = on_device if call.name.startswith("ttnn.copy_host") else []
-            for tensor in written if call.name == "ttnn.get_device_tensors" else [*written, *_on_device(result)]:
+            for tensor in written if on_device and call.name in _VIEWS else [*written, *_on_device(result)]:
                 self._known.pop(_place(tensor), None)
             return result
         stand_ins = {key: self._stand_in(tensor) for key, tensor in operands.items()}

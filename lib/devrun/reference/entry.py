@@ -154,7 +154,9 @@ class OpEntry:
         """A whole unit in the last place, because some of the device's paths cut and do not round."""
         if stored_as.is_integer:
             return 0.0
-        step = stored_as.spacing(exact.abs() + error.bound)
+        # A block's largest value may be rounded up to the next power of two, which doubles the step for all of it.
+        reach = exact.abs() + error.bound
+        step = stored_as.spacing(reach * (1 + 2.0 ** -stored_as.bits) if stored_as.is_block and self.error else reach)
         if self.error:
             return step
         converted = stored_as.is_block or any(each.error and each.format is not stored_as for each in call.tensors)

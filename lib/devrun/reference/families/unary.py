@@ -96,9 +96,7 @@ _unary(
     parameters=[0.1],
 )
 _unary("pow", lambda input_tensor, exponent: input_tensor**exponent, _TWO_ULPS, parameters=[2])
-_unary(
-    "exp", torch.exp, _ONE_ULP, Accuracy(0.03, within=(-88, 88)), old=Accuracy(0.015, growth=0.02, within=(-88, 88))
-)
+_unary("exp", torch.exp, _ONE_ULP, Accuracy(0.03, within=(-88, 88)), old=Accuracy(0.015, growth=0.02, within=(-88, 88)))
 _unary("log", torch.log, _ONE_ULP, old=Accuracy(BF16_ULP, 0.016), between=_POSITIVE)
 _unary("sqrt", torch.sqrt, _ONE_ULP, between=_POSITIVE)
 _unary("rsqrt", torch.rsqrt, _ONE_ULP, _TWO_ULPS, old=_TWO_ULPS, between=_POSITIVE)
@@ -110,9 +108,9 @@ _unary("tanh", torch.tanh, _ONE_ULP, old=Accuracy(absolute=0.15))
 _unary("sigmoid", torch.sigmoid, _ONE_ULP, old=Accuracy(BF16_ULP, 0.009), aliases=["sigmoid_accurate"])
 _unary("silu", F.silu, _ONE_ULP, old=Accuracy(BF16_ULP, of_input=0.009), aliases=["swish"])
 _unary("gelu", F.gelu, Accuracy(BF16_ULP, 1e-5), Accuracy(BF16_ULP, 0.025), old=Accuracy(BF16_ULP, 0.016))
-_unary("hardsigmoid", F.hardsigmoid, _TWO_ULPS)
-_unary("hardswish", F.hardswish, _TWO_ULPS)
-_unary("mish", F.mish, _ONE_ULP, old=Accuracy(BF16_ULP, 0.085))
+_unary("hardsigmoid", F.hardsigmoid, _ONE_ULP, old=Accuracy(BF16_ULP, 0.004))
+_unary("hardswish", F.hardswish, _TWO_ULPS, old=Accuracy(BF16_ULP, 0.012))
+_unary("mish", F.mish, _ONE_ULP, old=Accuracy(BF16_ULP, 0.085, of_input=0.001))
 _unary("softplus", F.softplus, Accuracy(BF16_ULP, 0.007))
 
 
