@@ -56,7 +56,7 @@ def _attention(name: str, arrange: Callable[..., _Arrangement], samples: Sequenc
         found = sum_of_products(q, k.moved(lambda values: values.mT), products, q.values.shape[-1], precision)
         scores = HostTensor(products * scale + how.mask, q.format, (found + BF16_ULP * products.abs()) * scale)
         weights, narrow = scores.values.softmax(-1), replace(precision, fp32_dest_acc_en=False)
-        terms, result = weights.shape[-1], how.queries(call.exact)
+        terms, result = max(1, int((weights > 0).sum(-1).max())), how.queries(call.exact)  # zeros add exactly
         # The weights are divided by their own sum, so their errors mix the values anew and do not scale the result.
         off = (weights * torch.hypot(exponential_error(scores, -1, narrow), 2 * scores.error.noise)).nan_to_num(0)
         mixed = (off.square() @ v.values.square()).sqrt() + off.norm(dim=-1, keepdim=True) * result.abs()
