@@ -133,3 +133,11 @@ def test_a_small_scale_of_every_row_is_found(name, factor):
     call = call_of(entry, entry.samples[0])
     (result,) = stored(entry, call)
     assert judge(call, [replace(result, values=result.values * factor)]).answer is Answer.WRONG
+
+
+@pytest.mark.parametrize("name", ["ttnn.typecast", "ttnn.clone"])
+@pytest.mark.parametrize(("largest", "answer"), [(7.96875, Answer.RIGHT), (7.5, Answer.WRONG)])
+def test_a_block_whose_largest_value_rounds_up_to_a_power_of_two_has_twice_the_step(name, largest, answer):
+    values, held = (torch.tensor([[largest, other]]).double() for other in (5.78125, 5.875))
+    call = Call(name, (HostTensor(values, Format.BFLOAT16),))
+    assert judge(call, [HostTensor(held, Format.BFLOAT8_B)]).answer is answer

@@ -156,7 +156,7 @@ class OpEntry:
             return 0.0
         # A block's largest value may be rounded up to the next power of two, which doubles the step for all of it.
         reach = exact.abs() + error.bound
-        step = stored_as.spacing(reach * (1 + 2.0**-stored_as.bits) if stored_as.is_block and self.error else reach)
+        step = stored_as.spacing(reach * (1 + 2.0**-stored_as.bits) if stored_as.is_block else reach)
         if self.error:
             return step
         converted = stored_as.is_block or any(each.error and each.format is not stored_as for each in call.tensors)

@@ -11,10 +11,10 @@ from devrun.reference.sampling import operation_of, run_sample
 import ttnn
 
 ON_BUILT_IN_SIM = Runtime.current() is Runtime.SIM and not os.environ.get("DEVRUN_VARIANT", "").startswith("ttsim")
-WRONG_IN_ITS_TTNN = ["max_pool2d-1", "softmax-2", "transformer.scaled_dot_product_attention-1"]
+WRONG_IN_ITS_TTNN = ["max_pool2d-1", "kv_cache.update_cache_for_token_-0", "transformer.scaled_dot_product_attention-1"]
 """docs/bounds.md says what is wrong with each."""
-BEYOND_IT = ["fold", "experimental.group_attn_matmul"]
-"""They need a later ttnn or more cores."""
+BEYOND_IT = ["fold", "group_norm", "experimental.group_attn_matmul", "conv1d"]
+"""Their samples need a later ttnn or more cores, or stop the simulator."""
 
 
 def samples():
