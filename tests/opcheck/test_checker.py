@@ -196,6 +196,20 @@ def test_only_the_op_itself_is_an_announced_wait_and_it_starts_after_the_inputs_
     assert [type(event) for event in sent[-2:]] == [events.WaitEnded, events.OpEnded]
 
 
+def test_in_an_own_op_each_inner_op_is_a_wait_and_the_host_work_between_is_none(tile, sent):
+    @own_op(lambda x: 2 * x.relu())
+    def both(x):
+        y = x + x
+        sent.append(events.WaitStarted("host work", 1))
+        return ttnn.relu(y)
+
+    a = tile()
+    with checking():
+        both(a)
+    told = [getattr(event, "what", "") for event in sent if isinstance(event, events.WaitStarted | events.WaitEnded)]
+    assert told[2:7] == ["ttnn.add", "", "host work", "ttnn.relu", ""]
+
+
 def test_what_was_not_judged_is_not_right(tile):
     with pytest.raises(SystemExit, match="no op was judged"), must_be_right():
         without_entry("twice", lambda x: x + x)(tile())

@@ -98,15 +98,15 @@ def _check(call: hook.TtnnCall, proceed: Callable[[], Any]) -> Any:
         with _one_at_a_time:
             _report(call, lines, OpJudgement(Answer.NOT_JUDGED, why))
         return proceed()
-    with (
-        _one_at_a_time,
-        WAITS.on(None),
-    ):  # reading and judging are the host's work, also within a wait for a whole kernel
+    # Reading and judging are the host's work, also within a wait for a whole kernel.
+    with _one_at_a_time, WAITS.on(None):
         return _run_and_judge(call, proceed, lines)
 
 
 def _why_left_alone(call: hook.TtnnCall) -> str | None:
-    if os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH") and not getattr(ttnn, "IS_EMULATION", False):
+    # A simulator of several chips is given a mock's description of its cluster.
+    computes = getattr(ttnn, "IS_EMULATION", False) or os.environ.get("TT_METAL_SIMULATOR")
+    if os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH") and not computes:
         return "a mock chip computes no values"
     if _WAITS_FOR_LATER_OPS.search(call.name) and call.name.startswith("ttnn."):
         return "it may end only with a later op, so it is not waited for"
@@ -128,11 +128,7 @@ def _run_and_judge(call: hook.TtnnCall, proceed: Callable[[], Any], lines: list[
     events.send(events.OpStarted(call.name, arguments, lines, saved_as, saved_bytes))
     judgement = OpJudgement(Answer.NOT_JUDGED, "it raised an error")
     try:
-        WAITS.queued = 0
-        with WAITS.on(call.name, slices_to_convert(call.operands)):
-            result = proceed()
-            ttnn.synchronize_device(device)
-        WAITS.queued = 0
+        result = _to_its_end(call, proceed)
         try:
             judgement = judge_call(call, before, result, chips)
         except Exception as error:
@@ -142,6 +138,24 @@ def _run_and_judge(call: hook.TtnnCall, proceed: Callable[[], Any], lines: list[
         _report(call, lines, judgement)
         if judgement.answer is Answer.WRONG:
             _was_wrong.set()
+
+
+def _to_its_end(call: hook.TtnnCall, proceed: Callable[[], Any]) -> Any:
+    if isinstance(call.operation, hook.OwnOperation):
+        # It may be hundreds of operations with host work between them, so each is a wait of its own.
+        with hook.listening(_inner_call, inner_calls=True):
+            return proceed()
+    device, WAITS.queued = device_of(call), 0
+    with WAITS.on(call.name, slices_to_convert(call.operands)):
+        result = proceed()
+        ttnn.synchronize_device(device)
+    WAITS.queued = 0
+    return result
+
+
+def _inner_call(call: hook.TtnnCall, proceed: Callable[[], Any]) -> Any:
+    is_op = call.involves_device and not (_NOT_OPS.fullmatch(call.name) or _why_left_alone(call))
+    return _to_its_end(call, proceed) if is_op and not isinstance(call.operation, hook.OwnOperation) else proceed()
 
 
 def _failed(what: str, error: Exception) -> OpJudgement:
