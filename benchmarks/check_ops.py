@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import sys
 import tempfile
 import time
 import timeit
@@ -23,12 +22,6 @@ from benchmarks.measure import DEVRUN, ROOT, Cost, Line, command_cost
 from devrun.wire.ops import by_count
 
 MODEL = "distilbert/distilgpt2"
-_SMALL_OPS = """
-import sys, torch, ttnn
-x = ttnn.from_torch(torch.ones(32, 32).bfloat16(), layout=ttnn.TILE_LAYOUT, device=ttnn.open_device(device_id=0))
-for _ in range(int(sys.argv[1])):
-    ttnn.add(x, x)
-"""
 
 
 def _on(target: str, job: str, file: str, tokens: list[int], *options: str) -> Any:
@@ -56,23 +49,9 @@ def _times(file: str, tokens: list[int]) -> Iterator[Line]:
         yield Line(work, ours, "torch's float64 forward pass", peer, "five times its time", added <= 5 * peer.seconds)
 
 
-def _memory() -> Iterator[Line]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            DEVRUN,
-            "--target",
-            "emu",
-            "--log-dir",
-            folder,
-            "--check-ops",
-            "--",
-            sys.executable,
-            "-c",
-            _SMALL_OPS,
-        ]
-        few, many = (command_cost([*command, str(count)], repeats=1) for count in (2_000, 20_000))
-    assert few.peak_mb and many.peak_mb
-    yield Line("20,000 checked adds of a tile", many, "2,000", few, "no more memory", many.peak_mb < few.peak_mb + 2)
+def _memory(file: str) -> Iterator[Line]:
+    few, many = _on("emu", "megabytes_held", file, [1_000, 10_000], "--check-ops")
+    yield Line("memory after 10,000 checked adds", f"{many:.1f} MB", "after 1,000", f"{few:.1f} MB", "no more", many < few + 0.5)
 
 
 def _faults(file: str, tokens: list[int]) -> Iterator[Line]:
@@ -101,5 +80,5 @@ def measure() -> Iterator[Line]:
     file, tokenizer = example.download()
     tokens = tokenizer.encode(TEXT).ids
     yield from _times(file, tokens)
-    yield from _memory()
+    yield from _memory(file)
     yield from _faults(file, tokens)

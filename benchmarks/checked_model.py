@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from devrun.opcheck import hook
 from devrun.opcheck.checker import checking
 from devrun.opcheck.start import keep_freed_memory
@@ -37,6 +39,15 @@ def best_seconds(function: Callable[[], object]) -> float:
 
 def pass_seconds(model: Any, tokens: list[int]) -> float:
     return best_seconds(lambda: model.next_token(tokens))
+
+
+def megabytes_held(model: Any, counts: list[int]) -> list[float]:
+    x, held = model.upload(torch.ones(32, 32)), []
+    for done in range(1, counts[-1] + 1):
+        ttnn.add(x, x)
+        if done in counts:
+            held.append(int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) / 1024)
+    return held
 
 
 def blames(model: Any, tokens: list[int]) -> dict[str, Any]:

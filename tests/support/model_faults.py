@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 from collections import Counter
 from collections.abc import Callable
@@ -171,6 +170,10 @@ def blame(fault, model, tokens, *, to_the_end=False):
         return spoilt(fault, result, call.operands)
 
     # A later listener is nearer to ttnn, so the check takes the fault for the op's own work.
-    with hook.listening(judged), checking() as tally, hook.listening(faulty), contextlib.suppress(_Struck):
-        model.next_token(tokens)
+    with hook.listening(judged), checking() as tally, hook.listening(faulty):
+        try:
+            model.next_token(tokens)
+        except (_Struck, RuntimeError):  # a later op may refuse a wrong shape
+            if not struck:
+                raise
     return Blame(next(iter(struck), None), blamed)
