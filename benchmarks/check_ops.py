@@ -51,7 +51,14 @@ def _times(file: str, tokens: list[int]) -> Iterator[Line]:
 
 def _memory(file: str) -> Iterator[Line]:
     few, many = _on("emu", "megabytes_held", file, [1_000, 10_000], "--check-ops")
-    yield Line("memory after 10,000 checked adds", f"{many:.1f} MB", "after 1,000", f"{few:.1f} MB", "no more", many < few + 0.5)
+    yield Line(
+        "memory after 10,000 checked adds",
+        f"{many:.1f} MB",
+        "after 1,000",
+        f"{few:.1f} MB",
+        "no more",
+        many < few + 0.5,
+    )
 
 
 def _faults(file: str, tokens: list[int]) -> Iterator[Line]:
