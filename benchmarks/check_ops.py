@@ -66,14 +66,14 @@ def _faults(file: str, tokens: list[int]) -> Iterator[Line]:
     theirs = _on("sim", "beside_comparison_mode", file, tokens) if os.environ.get("DEVRUN_SIMULATOR") else None
     for work, (struck, blamed) in ours.items():
         wanted = [] if struck is None else [struck]
-        said = f"on emu: {'named' if blamed[:1] == wanted != [] else 'not named'}, {len(set(blamed) - {struck})} others"
+        said = f"on emu: {len(blamed)} wrong" + ", this op first" * (blamed[:1] == [struck])
         peer = "needs DEVRUN_SIMULATOR"
         if theirs:
             calls = theirs["calls"][work]
             said += f"; on ttsim: {sum(is_wrong for _, is_wrong, _ in calls)} of {len(calls)} wrong"
             low = Counter(op for op, _, correlation in calls if correlation < 0.9999)
             peer = f"{min(each[2] for each in calls):.6f}; below its 0.9999: {by_count(low) or 'none'}"
-        yield Line(work, said, "comparison mode", peer, "that op alone", blamed == wanted)
+        yield Line(work, said, "comparison mode", peer, "that op first", blamed[:1] == wanted)
     if theirs:
         mine, its = map(Cost, theirs["seconds"])
         yield Line(

@@ -88,6 +88,7 @@ def test_a_hang_names_its_op_and_keeps_an_earlier_wrong_one(tmp_path, faulty):
     done = run_script("emu", tmp_path, body, "--check-ops", "--stall", "3", env=faulty)
     hang, wrong = last_record(tmp_path)["findings"]
     assert (done.returncode, hang["kind"], hang["op"]) == (124, "hang", "ttnn.subtract")
+    assert "0.5); all earlier work on the device had finished" in done.stderr
     assert hang["arguments"] == "bfloat16[32, 96] tile DRAM, 0.5"
     assert hang["python_line"].startswith(line_of("ttnn.subtract", tmp_path))
     assert "ttnn.maximum(input0, input1)" in (tmp_path / "logs/latest" / wrong["repro"]).read_text()

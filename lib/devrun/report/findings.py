@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devrun.report.ops import op_lines
-from devrun.results.finding import Finding
+from devrun.results.finding import Finding, Kind
 from devrun.results.record import Run, Verdict
 from devrun.terminal import plain, program
 from devrun.triage.ranking import reset_advised
@@ -61,8 +61,9 @@ def location(finding: Finding) -> str:
 
 def about_the_call(finding: Finding) -> list[str]:
     """Of a finding that names an op."""
+    alone = "" if finding.kind is Kind.WRONG_OP else "; all earlier work on the device had finished"
     lines = {
-        "Call": finding.op and f"{finding.op}({finding.arguments or ''})",
+        "Call": finding.op and f"{finding.op}({finding.arguments or ''}){alone}",
         "At": ", called from ".join(filter(None, [finding.python_line, *finding.callers])),
         "Case": finding.case,
         "Alone": finding.repro and f"{finding.repro} in the run folder makes this one call, on the same inputs",

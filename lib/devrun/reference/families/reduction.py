@@ -66,6 +66,21 @@ register(OpEntry("ttnn.max", _max, _extreme_error, _SAMPLES[:1]))
 register(OpEntry("ttnn.min", _reducing(torch.amin), _extreme_error, _SAMPLES[:1]))
 
 
+def _of_each_image(input_tensor: torch.Tensor) -> torch.Tensor:
+    covered(input_tensor.dim() == 4, "anything but a batch of images")
+    return input_tensor.mean((1, 2), True)
+
+
+def _of_each_image_error(call: Evaluation) -> Uncertainty:
+    """The pixels are summed as the rows of one matrix."""
+    rows = call["input_tensor"].moved(lambda values: values.flatten(1, 2).unsqueeze(1))
+    return _mean_error(replace(call, arguments={"input_tensor": rows, "dim": -2, "keepdim": True}))
+
+
+_IMAGES = Drawn((1, 2, 32, 32), format=Format.BFLOAT16)
+register(OpEntry("ttnn.global_avg_pool2d", _of_each_image, _of_each_image_error, [Sample(_IMAGES)]))
+
+
 def _argmax(input_tensor: torch.Tensor, dim: int | None = None, keepdim: bool = False) -> torch.Tensor:
     return input_tensor.argmax(dim, keepdim)
 
