@@ -30,9 +30,9 @@ def upload(values, like):
     return ttnn.from_torch(values, ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=like.device())
 
 
-def products(terms, fidelity, fault):
+def products(terms, fidelity, fault, **how):
     """A set-up for a matmul with one of the faults."""
-    config = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity[fidelity])
+    config = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity[fidelity], **how)
 
     def setup(device, case):
         kept, tile = torch.ones(64, terms), torch.ones(64, 64)
@@ -49,13 +49,18 @@ def products(terms, fidelity, fault):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fidelity", FIDELITIES)
-@pytest.mark.parametrize("terms", [32, 256, 4096])
-def test_a_right_matmul_passes_and_three_wrong_ones_fail(run_probe, terms, fidelity):
-    right = run_probe(products(terms, fidelity, None), "--small")
+@pytest.mark.parametrize(
+    ("terms", "fidelity", "how"),
+    [
+        *((terms, fidelity, {}) for terms in (32, 256, 4096) for fidelity in FIDELITIES),
+        *((4096, "HiFi4", {"fp32_dest_acc_en": True, "packer_l1_acc": in_l1}) for in_l1 in (False, True)),
+    ],
+)
+def test_a_right_matmul_passes_and_three_wrong_ones_fail(run_probe, terms, fidelity, how):
+    right = run_probe(products(terms, fidelity, None, **how), "--small")
     assert (right.status, right.checks["bound"]) == (0, "pass"), right.reasons
     for fault in ("scaled", "dropped", "tile"):
-        wrong = run_probe(products(terms, fidelity, fault), "--small")
+        wrong = run_probe(products(terms, fidelity, fault, **how), "--small")
         assert wrong.checks["bound"] == "fail", fault
         assert "too wide" not in wrong.reasons["bound"]
 

@@ -9,7 +9,7 @@ import torch
 
 from devrun.reference.call import HostTensor
 from devrun.reference.formats import SMALLEST
-from devrun.reference.uncertainty import DEVIATIONS, Uncertainty
+from devrun.reference.uncertainty import ELEMENT_DEVIATIONS, Uncertainty
 
 
 @dataclass(frozen=True)
@@ -54,5 +54,5 @@ def carried(function: Callable[..., torch.Tensor], operands: Sequence[HostTensor
             total += limit
             if operand.error.noise.any():
                 beyond = (reach(index, operand.error.bound) - limit).clamp(min=0).nan_to_num(0, torch.inf)
-                total += Uncertainty(noise=beyond / DEVIATIONS)
+                total += Uncertainty(noise=beyond / ELEMENT_DEVIATIONS)
     return total

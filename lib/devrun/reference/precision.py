@@ -112,13 +112,12 @@ def _accumulation(exact: torch.Tensor, size: torch.Tensor, terms: int, precision
     """`size` is the root of the summed squares of the terms."""
     steps = math.ceil(terms / _TERMS_A_STEP)
     # On its way to `exact`, the running sum is a random walk that is tied down at both ends.
-    # One walk in many strays far, so it counts for more than its mean of a sixth.
-    running = (exact.square() / 3 + size.square() * 0.75).sqrt()
+    running = ((exact.square() + size.square()) / 3).sqrt()
     # Terms of one sign are all rounded the same way once they are small beside the sum.
     drift = (exact.abs() - 4 * size).clamp(min=0)
     if precision.fp32_dest_acc_en:
-        # Between blocks, of one tile at the least, the sum may be cut to TF32.
-        cuts = steps / 2
+        # Between blocks, of one tile at the least, the sum may be cut to TF32, unless the packer adds them up.
+        cuts = min(steps / 2, 2) if precision.packer_l1_acc else steps / 2
         return Uncertainty(cuts * TF32_ULP * (exact.abs() / 4 + drift / 4), running * TF32_ULP * math.sqrt(cuts))
     roundings, growth, worst = steps * min(precision.passes, 2), steps * _GROWTH, steps * BF16_ULP / 4
     # The later passes add so little that all of it may be rounded away.

@@ -9,6 +9,8 @@ import torch
 
 DEVIATIONS = 7
 """Noise may reach this many standard deviations. A normal variable does so once in 4e11 draws."""
+ELEMENT_DEVIATIONS = 9
+"""The same for one element. The size of its noise is itself a matter of chance, which gives it longer tails."""
 
 
 def _zero() -> torch.Tensor:
@@ -82,4 +84,4 @@ class Uncertainty:
     @property
     def bound(self) -> torch.Tensor:
         """The most that one element may be off."""
-        return torch.add(self.limit, self.noise, alpha=DEVIATIONS)
+        return torch.add(self.limit, self.noise, alpha=ELEMENT_DEVIATIONS)

@@ -13,6 +13,7 @@ from devrun.reference.families.unary import activated, activated_error
 from devrun.reference.formats import Format
 from devrun.reference.pointwise import carried
 from devrun.reference.precision import BF16_ULP, TF32_ULP
+from devrun.reference.release import NEWEST
 from devrun.reference.samples import Drawn, Sample, constant, named, sharded
 from devrun.reference.uncertainty import Uncertainty
 
@@ -44,6 +45,12 @@ def _ulp(call: Evaluation) -> float:
     if all(each.is_integer for each in formats):
         return 0.0
     return 2 * _FLOAT32_ULP if formats == {Format.FLOAT32} else BF16_ULP
+
+
+def _rounds_once(call: Evaluation) -> bool:
+    """The newest release multiplies bf16 on the vector unit, unless it is asked to be fast."""
+    in_bf16 = {call.format, *(tensor.format for tensor in call.tensors)} == {Format.BFLOAT16}
+    return in_bf16 and call.release >= NEWEST and not (call["fast_and_approximate_mode"] or call["use_legacy"])
 
 
 def _one(activations: Sequence[Any] | None) -> Any:
@@ -84,7 +91,7 @@ def _binary(
         elif call.format.is_integer:
             covered(result.abs().max() < 2**31 and torch.equal(result, result.round()), "overflow or fractions")
             covered(call.format is Format.INT32 or result.min() >= 0, "unsigned integers that wrap around")
-        else:
+        elif not (function is torch.mul and _rounds_once(call)):
             found += _ulp(call) * own(a.values, b.values, result)
         return activated_error(HostTensor(result, call.format, found), last, call.release)
 
