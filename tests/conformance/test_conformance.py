@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from devrun.emu import api
+from devrun.emu import api, host
 from devrun.emu.strict import Operation
 from devrun.reference import lookup
 from support import devrun
@@ -43,5 +43,6 @@ def test_every_board_and_mesh_behaves_as_the_checks_say(target, board, checks, t
 def test_every_emulated_call_has_a_check():
     text = "".join(path.read_text() for path in CALLS.parent.glob("*/*.py"))
     members = inspect.getmembers(api, lambda each: inspect.isfunction(each) or isinstance(each, Operation))
-    calls = [name for name, _ in members if not name.startswith("_") and not lookup(f"ttnn.{name}")]
+    # An entry's samples are checks. What host.py has is for pytest, and is neither an op nor about a tensor.
+    calls = [name for name, _ in members if not (name.startswith("_") or lookup(f"ttnn.{name}") or name in host.NAMES)]
     assert [name for name in calls if not re.search(rf'(ttnn\.|"|import .*){name}\b', text)] == []

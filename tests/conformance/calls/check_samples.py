@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from devrun.emu.strict import Unmodelled
 from devrun.probe.runtime import Runtime
 from devrun.reference import Answer, entries, judge, lookup
 from devrun.reference.sampling import operation_of, run_sample
@@ -19,7 +20,8 @@ BEYOND_IT = ["fold", "group_norm", "experimental.group_attn_matmul", "conv1d"]
 
 def samples():
     for entry in entries():
-        for index, sample in enumerate(entry.samples if operation_of(ttnn, entry.name) else ()):
+        is_lacking = isinstance(operation_of(ttnn, entry.name), Unmodelled | None)
+        for index, sample in enumerate(() if is_lacking else entry.samples):
             name = f"{entry.name.removeprefix('ttnn.')}-{index}"
             is_wrong = ON_BUILT_IN_SIM and name in WRONG_IN_ITS_TTNN
             # Each sample takes seconds to compile there, so all but an op's first are left to ../sweep.py.
