@@ -14,9 +14,17 @@ from devrun.reference.samples import Drawn, FromTtnn, Sample
 
 
 def run_sample(
-    ttnn: Any, device: Any, name: str, sample: Sample, held_as: Format = Format.BFLOAT16, seed: int = 0, **more: Any
+    ttnn: Any,
+    device: Any,
+    name: str,
+    sample: Sample,
+    held_as: Format = Format.BFLOAT16,
+    seed: int = 0,
+    *,
+    reads: bool = True,
+    **more: Any,
 ) -> tuple[Call, list[HostTensor]]:
-    """The call as it was made, with `more` keywords, and its results."""
+    """The call as it was made, with `more` keywords, and its results. Unless it `reads`, all tensors hold zeros."""
     generator = torch.Generator().manual_seed(seed)
 
     def made(value: Any) -> Any:
@@ -35,8 +43,8 @@ def run_sample(
         )
 
     def read(tensor: Any) -> HostTensor:
-        values = ttnn.to_torch(tensor).as_subclass(torch.Tensor).double()
-        return HostTensor(values, Format[tensor.dtype.name], tiled=tensor.layout == ttnn.TILE_LAYOUT)
+        values = ttnn.to_torch(tensor).as_subclass(torch.Tensor) if reads else torch.zeros(tuple(tensor.shape))
+        return HostTensor(values.double(), Format[tensor.dtype.name], tiled=tensor.layout == ttnn.TILE_LAYOUT)
 
     args, kwargs = made(list(sample.args)), {key: made(value) for key, value in sample.kwargs.items()} | more
     call, entry = Call.of(name, args, kwargs, read), lookup(name)

@@ -36,7 +36,7 @@ def test_every_entry_is_of_an_op_that_ttnn_has():
 
 @pytest.mark.parametrize(("name", "sample", "answer"), list(samples()))
 def test_a_sample_is_legal_and_its_result_within_the_bound(device, target, name, sample, answer):
-    call, results = run_sample(ttnn, device, name, sample)
+    call, results = run_sample(ttnn, device, name, sample, reads=not target.lacks("values"))
     assert [result.values.shape for result in results] == [exact.shape for exact in lookup(name).compute(call)]
     if not target.lacks("values"):
         judgement = judge(call, results)

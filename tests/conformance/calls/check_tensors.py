@@ -70,6 +70,7 @@ def test_bfloat8_needs_tiles(randn):
         ttnn.from_torch(randn(32, 32), ttnn.bfloat8_b, layout=ttnn.ROW_MAJOR_LAYOUT)
 
 
+@pytest.mark.needs("values")
 def test_a_host_tensor_goes_to_the_device_and_back(device, randn, holds):
     values = randn(40, 8)
     host = ttnn.to_layout(ttnn.from_torch(values), ttnn.TILE_LAYOUT)
