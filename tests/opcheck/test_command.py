@@ -117,6 +117,16 @@ def test_a_pytest_that_passes_fails_by_an_own_op_and_the_test_is_named(tmp_path)
     assert "my_ops.triple at" in again.stderr
 
 
+def test_a_model_in_conftest_judges_a_test_and_the_script_that_repeats_its_call(tmp_path):
+    model = "import ttnn\nfrom devrun.opcheck.own import model_of\n@model_of(ttnn.relu)\ndef relu(x):\n    return -x\n"
+    (tmp_path / "conftest.py").write_text(model)
+    (tmp_path / "test_a.py").write_text(PRELUDE + "def test_a():\n    ttnn.relu(tile(torch.ones(32, 32)))\n")
+    done = devrun("--target", "emu", "--check-ops", "--", "pytest", "-q", cwd=tmp_path)
+    assert (done.returncode, last_record(tmp_path)["ops"]["judged"]) == (1, 1)
+    copy = shutil.copytree(tmp_path / "logs/latest", tmp_path / "copy")
+    assert "ttnn.relu at" in devrun("--target", "emu", "--", "python", "repro.py", cwd=copy).stderr
+
+
 PROBE = """
 import numpy as np
 from devrun.probe import Input, Probe, Trial

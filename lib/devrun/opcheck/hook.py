@@ -87,7 +87,8 @@ def is_capturing() -> bool:
 
 
 def _wrap() -> None:
-    decorators = getattr(ttnn, "decorators", None)
+    # Not by `getattr`: while pytest collects, the emulation answers to every name.
+    decorators = vars(ttnn).get("decorators")
     for kind in (OwnOperation, *([decorators.FastOperation, decorators.Operation] if decorators else [type(ttnn.add)])):
         _replace(kind, "__call__", _heard(kind.__call__))
     # These are no operations in ttnn, and older releases cannot be asked about them.
@@ -95,7 +96,7 @@ def _wrap() -> None:
     _follow(ttnn, "end_trace_capture", "trace", lambda _: False)
     _follow(ttnn.graph, "begin_graph_capture", "graph", lambda given: "NO_DISPATCH" in str(given))
     for name in ("end_graph_capture", "end_graph_capture_to_file"):
-        if hasattr(ttnn.graph, name):
+        if name in dir(ttnn.graph):
             _follow(ttnn.graph, name, "graph", lambda _: False)
     _unwrap.callback(_captures.clear)
 

@@ -29,7 +29,7 @@ _SHORT_NAMES = (
     *("bfloat16", "bfloat8_b", "bfloat4_b", "float32", "int32", "uint32", "uint16", "uint8"),
     *("TILE_LAYOUT", "ROW_MAJOR_LAYOUT", "DRAM_MEMORY_CONFIG", "L1_MEMORY_CONFIG"),
 )
-_SHORT_NAMED = {name: getattr(ttnn, name) for name in _SHORT_NAMES if hasattr(ttnn, name)}
+_SHORT_NAMED = {name: getattr(ttnn, name) for name in _SHORT_NAMES if name in vars(ttnn)}
 
 
 class SourceWriter:
