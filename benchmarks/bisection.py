@@ -104,9 +104,12 @@ def measure() -> Iterator[Line]:
     for rate, costs, trials in [*plans, (0.7, QUICK_BUILDS, 960), (0.1, QUICK_BUILDS, 320)]:
         ours = tally(lambda history: history.bisect().first_bad, hangs(rate), trials, costs)
         work = f"bisect, fails at {rate:.0%}, builds of {costs['build_s']} s, {trials:,} trials"
-        for ends in (True, False):
-            theirs = tally(by_git(choices, best_repeats(rate), ends=ends), hangs(rate), trials, costs)
-            peer = f"git bisect run, told the rate: {best_repeats(rate)} repeats, ends {'tried' if ends else 'trusted'}"
+        # Whoever does not know the rate has to allow for a low one, as devrun does.
+        for repeats, ends in dict.fromkeys(
+            [(best_repeats(rate), True), (best_repeats(rate), False), (best_repeats(0.1), False)]
+        ):
+            theirs = tally(by_git(choices, repeats, ends=ends), hangs(rate), trials, costs)
+            peer = f"git bisect run, {repeats} repeats, ends {'tried' if ends else 'trusted'}"
             met = ours.right >= 0.99 and ours.seconds < theirs.seconds
             yield Line(work, ours, peer, theirs, "99% right, in less time", bool(met))
     slowdowns = {f"10% slower, {noise:.0%} noise, 5% spikes": slows(0.1, noise, 0.05) for noise in (0.02, 0.05)}

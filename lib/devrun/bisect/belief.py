@@ -37,12 +37,19 @@ def _evenly(rates: Floats) -> RatePrior:
     return RatePrior(rates, np.full(len(rates), 1 / len(rates)))
 
 
-_SOMETIMES = np.linspace(0.025, 0.975, 20)
+def _mostly_rare() -> RatePrior:
+    """A tenth of all bugs show in every run. The rest follow Beta(1.5, 3), with a mean of one run in three.
+
+    With even weights, a few early failures made the rate look high, and the search stopped too soon.
+    """
+    rates = np.linspace(0.025, 0.975, 20)
+    weights = np.sqrt(rates) * (1 - rates) ** 2
+    return RatePrior(np.append(rates, 1), np.append(0.9 * weights / weights.sum(), 0.1))
+
+
 _MISREADINGS = np.geomspace(0.003, 0.4, 15)
-FAILURES = RunModel(
-    RatePrior(np.append(_SOMETIMES, 1), np.append(_evenly(_SOMETIMES).weights, 0.25) / 1.25), _evenly(np.zeros(1))
-)
-"""One failure proves a commit bad. A fifth of all bugs are taken to show in every run."""
+FAILURES = RunModel(_mostly_rare(), _evenly(np.zeros(1)))
+"""One failure proves a commit bad."""
 MEASUREMENTS = RunModel(_evenly(1 - _MISREADINGS), _evenly(_MISREADINGS))
 """Noise can put a value on the wrong side, either way."""
 
