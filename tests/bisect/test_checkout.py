@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -154,6 +157,16 @@ def test_a_checkout_that_something_else_moves_is_not_judged(repo):
         "has moved the checkout"
         in repo.grow("true", "false").run("--build", "git checkout main", *SOURCE, status=125).stderr
     )
+
+
+def test_devrun_can_bisect_the_checkout_that_it_runs_from(repo):
+    repo.grow("true", "kill -SEGV $$", "false")
+    shutil.copytree(support.ROOT / "lib/devrun", repo.folder / "devrun", ignore=shutil.ignore_patterns("__pycache__"))
+    ends = ["--good", repo.commits[0], "--bad", repo.commits[2]]
+    repo.commit()
+    command = [sys.executable, "-B", "-m", "devrun", "bisect", "--json", *ends, *SOURCE]
+    done = subprocess.run(command, cwd=repo.folder, capture_output=True, text=True)
+    assert json.loads(done.stdout)["candidates"] == repo.commits[1:3], done.stderr
 
 
 def test_a_merge_that_is_under_way_is_left_alone(repo):
