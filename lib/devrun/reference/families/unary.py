@@ -103,7 +103,7 @@ _unary("rsqrt", torch.rsqrt, _ONE_ULP, _TWO_ULPS, old=_TWO_ULPS, between=_POSITI
 _unary("reciprocal", torch.reciprocal, _ONE_ULP)
 _unary("sin", torch.sin, Accuracy(BF16_ULP, 0.001, within=(-100, 100)))
 _unary("cos", torch.cos, Accuracy(BF16_ULP, 0.001, within=(-100, 100)))
-_unary("erf", torch.erf, Accuracy(BF16_ULP, 0.0001), Accuracy(BF16_ULP, 0.025))
+_unary("erf", torch.erf, Accuracy(BF16_ULP, 0.0001), Accuracy(BF16_ULP, 0.0001))
 _unary("tanh", torch.tanh, _ONE_ULP, old=Accuracy(absolute=0.15))
 _unary("sigmoid", torch.sigmoid, _ONE_ULP, old=Accuracy(BF16_ULP, 0.009), aliases=["sigmoid_accurate"])
 _unary("silu", F.silu, _ONE_ULP, old=Accuracy(BF16_ULP, of_input=0.009), aliases=["swish"])
