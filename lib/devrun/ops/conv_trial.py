@@ -117,6 +117,8 @@ class _Judge:
         return kept or "conv2d did not use the tensors as they were, but prepared them again"
 
     def conv2d_values(self, outcome: Outcome) -> Comparison:
+        if not self._convolved.size:
+            self.conv2d_accepts(outcome)  # it was skipped, and this check is then skipped for the same reason
         conv, layout, images = self._prepare.conv, self._prepare.layout, self._images()
         # A partial sum is cut to TF32 after each block of the inner dimension, and before the bias is added.
         blocks = tiles(layout.rows) if conv.is_matmul else layout.shards * conv.kernel[0]
