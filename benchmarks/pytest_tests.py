@@ -29,4 +29,6 @@ def measure() -> Iterator[Line]:
                 ours = command_cost([DEVRUN, *words], cwd=folder, repeats=2)
                 more_ms = (ours.seconds - plain.seconds) / count * 1000
                 goal, met = ("at most 1 ms more a test", more_ms <= 1) if count == 10_000 else ("", None)
-                yield Line(f"{count:,} tests {work}", f"{ours} ({more_ms:.2f} ms more each)", "pytest", plain, goal, met)
+                yield Line(
+                    f"{count:,} tests {work}", f"{ours} ({more_ms:.2f} ms more each)", "pytest", plain, goal, met
+                )

@@ -355,7 +355,7 @@ def test_a_failing_case_keeps_what_is_needed_to_judge_it_again(run_probe, tmp_pa
     kept = np.load(tmp_path / result.row["artifacts"]["tensors"])
     assert compare(kept["actual"], 2 * kept["input0"]).ok
     again = compare(kept["actual"], kept["expected"], atol=kept["atol"], rtol=float(kept["rtol"]))
-    assert str(again) == result.reasons["bound"]
+    assert result.reasons["bound"] == f"{again}\nrun again op by op, no op was judged"
     assert (tmp_path / result.row["artifacts"]["error_map"]).read_bytes().startswith(b"\x89PNG")
 
 

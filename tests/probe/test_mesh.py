@@ -81,7 +81,7 @@ def test_a_stray_write_on_one_chip_names_it(on_t3k):
 def test_every_wrong_chip_is_listed(on_t3k):
     result = on_t3k(replace(doubling(), model=lambda x: 2 * x + (np.arange(512) >= 384)))
     assert result.reasons["bound"].startswith("chip 6 at (0, 6), which holds [:, 384:448]: ")
-    assert result.reasons["bound"].endswith("\nalso wrong: chip 7 at (0, 7)")
+    assert "also wrong: chip 7 at (0, 7)" in result.reasons["bound"].splitlines()
 
 
 @pytest.mark.parametrize(("shard", "peer"), [(None, "chip 0 at (0, 0)"), (Sharded(axis0=0), "chip 4 at (1, 0)")])

@@ -178,6 +178,22 @@ def test_a_command_that_signals_its_own_group_does_not_reach_devrun(tmp_path):
     assert last_record(tmp_path)["verdict"] == "crash"
 
 
+def test_only_descendants_of_the_command_are_ever_signalled(tmp_path):
+    command = python("ready(); forever()")
+    process = start("--", *command, cwd=tmp_path)
+    [pid] = await_ready(process)
+    twin = psutil.Popen(command, cwd=tmp_path, env=psutil.Process(pid).environ(), stdout=-1)
+    try:
+        twin.stdout.readline()
+        process.terminate()
+        finish(process)
+        assert not alive(pid)
+        assert twin.poll() is None
+    finally:
+        twin.kill()
+        twin.communicate()
+
+
 def test_a_child_that_devrun_inherited_is_left_alone(tmp_path):
     script = 'sleep 999 >/dev/null 2>&1 & echo $!; exec "$@"'
     shell = psutil.Popen(["sh", "-c", script, "sh", *DEVRUN, "-t", "0.1", "--", "sleep", "99"], cwd=tmp_path, stdout=-1)

@@ -24,7 +24,7 @@ class Account(NamedTuple):
     keys: Row
 
 
-class Accuracy:
+class AccuracyRecorder:
     def __init__(self, is_blind: Callable[[], bool]) -> None:
         self._is_blind = is_blind
         self._wrappers: dict[object, Callable[..., Any]] = {}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from devrun.emu.strict import at_users_line, refusing_later
-from devrun.pytest_plugin.accuracy import Accuracy
+from devrun.pytest_plugin.accuracy import AccuracyRecorder
 from devrun.pytest_plugin.choosing import Chooser
 from devrun.pytest_plugin.parameters import parameters_of
 from devrun.wire import events
@@ -26,7 +26,7 @@ _NOT_JUDGED = "legal, and not judged: it got as far as its values, and dry compu
 
 class Follower:
     def __init__(self, chooser: Chooser) -> None:
-        self.accuracy = Accuracy(lambda: self._is_blind)
+        self.accuracy = AccuracyRecorder(lambda: self._is_blind)
         self._chooser = chooser
         self._parameters: Row = {}
         self._calls: TtnnCalls | None = None

@@ -20,7 +20,7 @@ _INDENT = "   "
 _REPORTABLE = (Verdict.FAIL, Verdict.CRASH, Verdict.FAULT, Verdict.HANG, Verdict.TIMEOUT)
 
 
-class CoreGrid(NamedTuple):
+class CoreMap(NamedTuple):
     """The worker cores of one or more devices that look alike."""
 
     devices: tuple[int | None, ...]
@@ -28,7 +28,7 @@ class CoreGrid(NamedTuple):
     """`cells[y][x]` is the index of the first finding that names the core, or None."""
 
 
-def core_grids(findings: Sequence[Finding]) -> list[CoreGrid]:
+def core_grids(findings: Sequence[Finding]) -> list[CoreMap]:
     """A grid for each distinct picture, that of the first finding first. One core of unknown surroundings is none."""
     marks: dict[int | None, dict[tuple[int, int], int]] = {}
     for index, finding in enumerate(findings):
@@ -42,7 +42,7 @@ def core_grids(findings: Sequence[Finding]) -> list[CoreGrid]:
         if len(corners) > 1 and max(columns, rows) <= _MAX_SIDE:
             cells = tuple(tuple(marked.get((x, y)) for x in range(columns)) for y in range(rows))
             alike.setdefault(cells, []).append(device)
-    return [CoreGrid(tuple(devices), cells) for cells, devices in alike.items()]
+    return [CoreMap(tuple(devices), cells) for cells, devices in alike.items()]
 
 
 def location(finding: Finding) -> str:
@@ -157,7 +157,7 @@ def _block(index: int, finding: Finding, width: int, colour: bool) -> str:
     return "\n".join([_paint(wrap(title, width), index, colour), *body])
 
 
-def _draw(grid: CoreGrid, width: int, colour: bool) -> str:
+def _draw(grid: CoreMap, width: int, colour: bool) -> str:
     numbers = ", ".join(str(device) for device in grid.devices if device is not None)
     whose = f" of device{'s' if len(grid.devices) > 1 else ''} {numbers}" if numbers else ""
     lines = [wrap(f"Worker cores{whose}, by the number of their finding:", width)]

@@ -20,7 +20,7 @@ VARIABLE = "TT_METAL_SIMULATOR"
 _ANSWER_S = 60
 
 
-class Chip(NamedTuple):
+class SimulatedChip(NamedTuple):
     name: str
     descriptor: str
 
@@ -30,8 +30,8 @@ class Chip(NamedTuple):
 
 
 _CHIPS_BY_PCI_ID = {
-    0x401E_1E52: Chip("Wormhole", "wormhole_b0_80_arch.yaml"),
-    0xB140_1E52: Chip("Blackhole", "blackhole_140_arch.yaml"),
+    0x401E_1E52: SimulatedChip("Wormhole", "wormhole_b0_80_arch.yaml"),
+    0xB140_1E52: SimulatedChip("Blackhole", "blackhole_140_arch.yaml"),
 }
 _ASK_FOR_PCI_ID = """
 import ctypes, sys
@@ -100,7 +100,7 @@ def readiness(settings: Settings) -> list[Readiness]:
         return [*checks, Readiness("sim's set-up" if checks else "sim", False, str(error))]
 
 
-def chip_of(library: Path) -> Chip:
+def chip_of(library: Path) -> SimulatedChip:
     """Asks the library, since every build from source has the same name. A process of its own does, as it may die."""
     try:
         library.open("rb").close()
