@@ -16,7 +16,9 @@ BOARDS = Path(__file__).with_name("boards")
 
 
 def assert_passes(folder, *options, checks):
-    result = devrun(*options, "-t", "25m", "--", "python", "-m", "pytest", "-q", checks, cwd=folder)
+    # The checks know what a mock can tell them. The plugin would excuse any that fails after it has read a tensor.
+    plain = ["-p", "no:devrun"] * ("dry" in options)
+    result = devrun(*options, "-t", "25m", "--", "python", "-m", "pytest", "-q", *plain, checks, cwd=folder)
     assert result.returncode == 0, result.stdout + result.stderr[-4000:]
     assert re.search(r"^\d+ passed", result.stdout, re.MULTILINE)
     assert " skipped" not in result.stdout
