@@ -211,3 +211,9 @@ def test_the_size_of_the_chunks_changes_no_excerpt(size):
     for start in range(0, len(data), size):
         scanner.feed(data[start : start + size])
     assert [finding.explanation.split()[-1] for finding in scanner.findings()] == ["abort", "gtest", "pytest"]
+
+
+def test_an_error_that_a_passing_test_expected_is_no_finding_beside_one_that_failed():
+    log = f".{logged(f'TT_FATAL: {ODD}', 'critical')}.F\n=== FAILURES ===\nE   ValueError: no such shape\n"
+    assert [each.explanation for each in read_text(log)] == ["Python raised ValueError: no such shape"]
+    assert read_text(log.replace(ODD, DEAD))[0].reset

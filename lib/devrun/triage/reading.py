@@ -52,6 +52,7 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
         if is_unexplained and (stack := crashes.stack_alone(entries)):
             reading = _Reading(stack[1], Weight.LAST_RESORT, entries[stack[0]], None)
             readings += [reading] * _counts(reading, entries[stack[0] + 1 :][:_NEAR], ends_the_log)
+    readings = _without_caught(readings)
     causes = [each for each in readings if each.weight in _CAUSES]
     causes = _limited(causes, 4 * MAX_FINDINGS_PER_RULE)
     entries, known = [each.entry for each in causes], [each.entry for each in causes if each.rule]
@@ -109,6 +110,19 @@ def _counts(reading: _Reading, following: list[Entry], ends_the_log: bool) -> bo
     if entry.is_from_pytest or reading.finding.reset or not entry.test:
         return True
     return not any(later.test == entry.test and re.search(_TEST_PASSED, later.text) for later in following)
+
+
+def _without_caught(readings: list[_Reading]) -> list[_Reading]:
+    """The runtime logs each error as it throws it. One that pytest's tracebacks lack was caught, as by `raises`."""
+    texts = [each.entry.text for each in readings if each.entry.is_from_pytest]
+    told = " ".join(texts) if all(texts) else ""  # one that has lost its words may be any of them
+
+    def was_caught(finding: Finding, entry: Entry) -> bool:
+        is_only_logged = entry.macro and entry.level is Level.ERROR and not (entry.test or entry.is_from_pytest)
+        is_harmless = not (finding.reset or finding.kind in FAULTS)
+        return bool(told and is_only_logged and is_harmless and entry.text[:60] not in told)
+
+    return [each for each in readings if not was_caught(each.finding, each.entry)]
 
 
 def _limited(readings: list[_Reading], limit: int) -> list[_Reading]:
