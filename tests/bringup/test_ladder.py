@@ -35,6 +35,7 @@ def calls(host):
     return [line.split() for line in (host.folder / "calls").read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_on_a_card_only_the_small_run_is_watched_and_only_the_last_is_timed(host):
     assert climb(host, "--", "--terms=1", TT_METAL_WATCHER="5") == (0, ["pass", "pass", "pass", "not_gated"])
     assert calls(host) == [["--terms=1", "--small", "watched"], ["--terms=1", "--no-time"], ["--terms=1"]]
@@ -45,6 +46,7 @@ def test_the_first_bad_step_ends_the_climb(host):
     assert len(calls(host)) == 2
 
 
+@pytest.mark.slow
 def test_a_slowdown_fails_the_gate_until_the_printed_command_accepts_it(host):
     climb(host, CASE="another")
     climb(host)
@@ -58,6 +60,7 @@ def test_a_slowdown_fails_the_gate_until_the_printed_command_accepts_it(host):
     assert climb(host, MS=2, CASE="another")[0] == 1, "a case that was not run keeps its level"
 
 
+@pytest.mark.slow
 def test_a_named_baseline_with_nothing_to_compare_is_no_pass_and_is_not_written_to(host):
     (host.folder / "nights").mkdir()
     assert climb(host, "--baseline", "nights") == (2, ["pass", "pass", "pass", "no_baseline"])

@@ -22,6 +22,7 @@ COMPLETIONS = {
 SHELLS = {"bash": ("bash --norc", ":"), "zsh": ("zsh -f", "autoload -U compinit; compinit -u -D")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHELLS)
 def test_tab_completes_commands_options_values_and_the_command_to_run(tmp_path, name):
     if not shutil.which(name):

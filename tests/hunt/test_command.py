@@ -101,6 +101,7 @@ def test_it_can_be_stopped_and_resumed_and_runs_no_case_twice(tmp_path):
     assert "another seed" in devrun("hunt", "probe.py", "--resume", "--seed", 1, cwd=tmp_path).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "words"),
     [

@@ -94,6 +94,7 @@ def test_a_failure_that_needs_an_earlier_case_is_shrunk_to_two_cases(signature):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.3, 0.6])
 def test_a_failure_that_comes_only_sometimes_gets_its_rate_and_mostly_its_smallest_case(rate):
     found = [told(hunt(planted("w % 32 == 8 and w > 32", WRONG, rate, seed), seed, 600), WRONG) for seed in range(6)]

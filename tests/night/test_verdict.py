@@ -45,6 +45,7 @@ def test_every_failed_status_and_every_finding_of_the_gate_is_a_kind_of_problem(
     assert {kind.value for kind in kinds} <= {kind.value for kind in ProblemKind}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bad",
     ["FAILED", '[INFO] {"case": "b", "status": "fail"}', '{"case": "b", "max_err_k": NaN}', timed(float("nan"), "b")],
@@ -65,6 +66,7 @@ def test_a_known_failure_covers_a_row_of_a_command_that_exits_0(site):
     assert site.statuses() == {"c": "pass", "a": "pass", "b": "fail"}
 
 
+@pytest.mark.slow
 def test_a_night_that_compared_nothing_lacks_a_required_baseline(site):
     prints(site, {"case": "a", "seed": 1, "max_err_k": 0.01})
     site.run(status=0)
@@ -72,6 +74,7 @@ def test_a_night_that_compared_nothing_lacks_a_required_baseline(site):
     assert "nothing to compare with" in site.run("--require-baseline", status=1).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("second", "status", "suspects"), [(None, 0, 1), (1, 0, 0), (2, 1, 0)])
 def test_a_suspect_is_settled_by_a_second_measurement_and_without_one_the_night_is_green(
     site, second, status, suspects
@@ -87,6 +90,7 @@ def test_a_suspect_is_settled_by_a_second_measurement_and_without_one_the_night_
     assert (len(site.night.suspects), "uspect" in said, "--record" in said) == (suspects, bool(suspects), False)
 
 
+@pytest.mark.slow
 def test_tests_that_turn_from_passed_to_skipped_are_one_event(site):
     skip = "@pytest.mark.skipif(os.path.exists('nodev'), reason='no device')"
     (site.folder / "test_m.py").write_text(
@@ -99,6 +103,7 @@ def test_tests_that_turn_from_passed_to_skipped_are_one_event(site):
     assert ("1 new failure" in said, "no device" in said) == (True, True)
 
 
+@pytest.mark.slow
 def test_one_commit_that_moves_many_metrics_is_one_event_with_its_commits(site):
     def commit(subject):
         git = f"git init -q; git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m '{subject}'"
@@ -116,6 +121,7 @@ def test_one_commit_that_moves_many_metrics_is_one_event_with_its_commits(site):
     assert (len(event["problems"]), event["commits"]["count"]) == (9, 2)
 
 
+@pytest.mark.slow
 def test_an_accepted_slowdown_is_not_listed_as_fixed_and_a_mended_one_is(site):
     for a, b, status in ((1, 1, 0), (2, 2, 1)):
         prints(site, timed(a), timed(b, "b"))
@@ -128,6 +134,7 @@ def test_an_accepted_slowdown_is_not_listed_as_fixed_and_a_mended_one_is(site):
     assert [problem.case for problem in site.night.fixed] == ["b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", [command("c", "cat out"), probe("first", "a", name="c")], ids=["command", "probe"])
 def test_the_reproduce_line_of_a_gates_finding_fails_until_it_is_mended(site, entry):
     def takes(ms):

@@ -63,6 +63,7 @@ def test_the_model_equals_torch(problem):
     assert same_bits(torch.as_tensor(index_tensor(table.numpy(), indices)), by_torch(table, indices))
 
 
+@pytest.mark.slow
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(problems(), st.sampled_from(TYPES), st.sampled_from([ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT]))
 def test_any_indices_give_torchs_bits_for_every_type_and_layout(device, problem, types, layout):

@@ -25,6 +25,7 @@ def assert_all_is_well(host):
         assert read_run(folder).started
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["command", "evidence", "hold", "grace", "reset", "health"])
 def test_kill_at_any_step_leaves_no_process_and_no_unchecked_card(tmp_path, step):
     host, paused = Host(tmp_path), tmp_path / "sysroot/paused"

@@ -8,6 +8,7 @@ from support.nights import STAGED_PROBE
 GOOD = '{"case": "a", "ms_kernel": 1.0}\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "words"),
     [
@@ -36,6 +37,7 @@ def test_a_probe_that_exits_0_inside_a_case_has_not_passed(tmp_path):
     assert devrun("--", "python", STAGED_PROBE, "a", "--after", leave, cwd=tmp_path).returncode == 1
 
 
+@pytest.mark.slow
 def test_the_rules_of_the_run_decide_and_not_those_of_its_reader(tmp_path):
     for name in ("strict", "lenient"):
         (tmp_path / name).mkdir()

@@ -67,6 +67,7 @@ def test_a_core_that_stands_still_is_a_hang_though_the_watcher_keeps_printing(tm
     assert (evidence / "kernels/reader.cpp").read_text() == "void kernel_main() {}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "watch",
     ["announce=False", "path='elsewhere/watcher.log'", "path=os.chdir('logs') or 'relative/watcher.log'"],
@@ -170,17 +171,20 @@ time.sleep({LONG_S})
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", HEALTHY.values(), ids=HEALTHY)
 def test_is_not_a_hang(tmp_path, source):
     result, record = run(tmp_path, source, "--stall", PATIENT_S)
     assert (result.returncode, record["verdict"], record["findings"]) == (0, "pass", [])
 
 
+@pytest.mark.slow
 def test_the_watcher_log_is_found_under_the_users_own_logs_path_though_it_is_never_announced(tmp_path):
     source = "runtime.watch(runtime.stuck, announce=False)\nforever()"
     assert run(tmp_path, source, env={"TT_METAL_LOGS_PATH": tmp_path / "theirs"})[1]["verdict"] == "hang"
 
 
+@pytest.mark.slow
 def test_a_watcher_with_no_pause_between_dumps_still_proves_a_hang(tmp_path):
     source = """
 log = open("watcher.log", "w")
@@ -208,6 +212,7 @@ def test_another_runs_hang_in_a_shared_watcher_log_is_not_ours(tmp_path):
         theirs.wait()
 
 
+@pytest.mark.slow
 def test_a_debugger_that_stops_the_watcher_during_an_operation_is_not_a_hang(tmp_path):
     source = """
 log = open("watcher.log", "w", buffering=1)
@@ -225,6 +230,7 @@ time.sleep(0.6)
     assert finish(process).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_timeout_says_when_a_core_stood_still_and_advises_no_reset(tmp_path):
     _, record = run(tmp_path, "runtime.watch(runtime.stuck)\nforever()", "--stall", 99, "-t", 3)
     assert (record["verdict"], record["reset_advised"]) == ("timeout", False)
@@ -236,6 +242,7 @@ def test_a_device_wait_is_timed_whatever_id_its_process_knows_itself_by(tmp_path
     assert run(tmp_path, source, "-t", 30)[1]["verdict"] == "hang"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "then", ["pass", "runtime.watch(runtime.idle, 'old.log', mode='a')"], ids=["as is", "appended"]
 )
@@ -248,6 +255,7 @@ def test_yesterdays_watcher_log_is_not_a_hang(tmp_path, then):
     assert run(tmp_path, source)[1]["verdict"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_breakpoint_inside_a_device_wait_is_not_a_hang(tmp_path):
     process = begin(tmp_path, "with events.device_wait('call'):\n    breakpoint()\n    pass", stdin=-1)
     read_until(process.stdout, "job.py")
@@ -255,6 +263,7 @@ def test_a_breakpoint_inside_a_device_wait_is_not_a_hang(tmp_path):
     assert finish(process, "c\n").returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hold", ["traced", "stopped"])
 def test_a_native_debugger_is_not_a_hang(tmp_path, hold):
     process = begin(tmp_path, "with events.device_wait('call'):\n    ready()\n    input()", "--stall", 1, stdin=-1)
@@ -270,6 +279,7 @@ def test_a_native_debugger_is_not_a_hang(tmp_path, hold):
     assert finish(process, "\n").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_slow_reader_of_the_output_is_not_a_hang(tmp_path):
     process = begin(tmp_path, "ready()\nwith events.device_wait('call'):\n    print('x' * 9_000_000)")
     await_ready(process)
@@ -318,6 +328,7 @@ def test_next():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [["-p", "no:timeout"], ["--timeout=60"], ["--timeout=1.5"]], ids=["alone", "with", "moved on by"]
 )
@@ -330,6 +341,7 @@ def test_the_hung_test_is_named_with_or_without_pytest_timeout(tmp_path, options
     assert "test_job.py::test_hangs" in result.stderr
 
 
+@pytest.mark.slow
 def test_under_xdist_the_hung_test_is_named_and_not_the_oldest(tmp_path):
     (tmp_path / "test_job.py").write_text(
         python(f"""
@@ -354,6 +366,7 @@ def pytest_runtest_protocol(item):
     assert last_record(tmp_path)["case"] == "test_job.py::test_hangs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["-n1"]], ids=["alone", "under xdist"])
 def test_pytests_capture_does_not_hide_a_fault(tmp_path, options):
     message = f"{CORE}: NCRISC tripped an assert on line 9. Current kernel: k.cpp.\\n"

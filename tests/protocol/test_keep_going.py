@@ -38,6 +38,7 @@ def statuses(folder):
     return [(row["act"], row["status"]) for row in last_rows(folder)]
 
 
+@pytest.mark.slow
 def test_the_card_is_recovered_each_test_runs_once_and_the_verdict_is_the_worst(tmp_path):
     host = Host(tmp_path)
     done = run(tmp_path, "ok1 abort fail hang ok2", runner=host)
@@ -67,6 +68,7 @@ def test_without_a_death_it_is_one_plain_run_and_x_still_stops_it(tmp_path):
     assert (statuses(tmp_path), "starts" in last_record(tmp_path)) == ([("fail", "fail")], False)
 
 
+@pytest.mark.slow
 def test_a_file_that_cannot_be_imported_costs_only_itself_and_is_reported_once(tmp_path):
     (tmp_path / "test_a.py").write_text("import no_such_module")
     assert run(tmp_path, "leave ok").returncode == 1
@@ -93,6 +95,7 @@ def test_a_card_that_cannot_be_recovered_ends_it_and_the_rest_is_not_run(tmp_pat
     assert (done.returncode, statuses(tmp_path), "1 not run" in done.stderr) == (124, [("hang", "hang")], True)
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_it_and_keeps_what_was_seen(tmp_path):
     (tmp_path / "test_m.py").write_text(TESTS)
     process = start("--keep-going", "--", "pytest", cwd=tmp_path, env={"ACTS": "abort wait ok"})
@@ -102,6 +105,7 @@ def test_ctrl_c_ends_it_and_keeps_what_was_seen(tmp_path):
     assert statuses(tmp_path) == [("abort", "crash"), ("wait", "interrupted")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ids", "starts"), [("repr", 3), ("lambda _: os.urandom(4).hex()", 2)], ids=["address", "random"]
 )
@@ -131,6 +135,7 @@ def test_a_probe_goes_on_at_its_next_case_and_its_last_word_and_json_are_about_a
     assert (done.returncode, done.stdout.splitlines()[-1]) == (134, "FAILED")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "resets"), [(["--target", "emu"], 0), (["--device", "1"], 0), ([], 1)], ids=["no card", "one", "all"]
 )

@@ -22,6 +22,7 @@ Probe(lambda args: [{"case": name} for name in ("right-and-long", "wrong")], set
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "runner", [[*support.DEVRUN, "--"], pytest.param([], marks=pytest.mark.slow)], ids=["devrun", "alone"]
 )

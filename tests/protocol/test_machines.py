@@ -120,6 +120,7 @@ def test_a_chip_that_the_user_hides_stays_hidden_and_its_board_is_still_locked(t
     assert states == ["busy", "busy", "healthy", "healthy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("board", "device"), [("p150a", "0,1,2"), ("p100a", "0,1"), ("p300c", "0,2,4")])
 def test_a_number_of_chips_that_ttnn_has_no_mesh_for_runs_and_recovers(tmp_path, board, device):
     host = Host(tmp_path, cards=8, board=board)

@@ -70,6 +70,7 @@ def test_a_crash_that_broke_the_card_is_found_by_the_health_check(host):
     assert host.story() == ["crash", "health", "reset", "health"]
 
 
+@pytest.mark.slow
 def test_a_crashed_xdist_worker_calls_for_a_health_check(host):
     (host.folder / "test_job.py").write_text("import os\ndef test_dies():\n    os.kill(os.getpid(), 9)")
     assert host.devrun("--", sys.executable, "-m", "pytest", "-n1", "--max-worker-restart=0").returncode == 1
@@ -81,6 +82,7 @@ def test_the_health_check_of_a_hung_card_has_a_dispatch_timeout(host):
     assert float((host.folder / "limit").read_text()) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["fails-quietly", "no-effect", pytest.param("never-returns", marks=pytest.mark.slow)])
 def test_two_failed_recoveries_quarantine_the_card_until_a_reset_succeeds(host, habit):
     host.set_habit(habit)
@@ -145,6 +147,7 @@ def test_a_card_is_followed_through_a_reset_that_renumbers_it(host):
     assert (card["number"], card["state"]) == (5, "healthy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pid", [1, 0], ids=["a process", "another container"])
 def test_a_card_that_someone_has_open_is_left_dirty_for_the_next_run(host, pid):
     pids = host.root / "proc/driver/tenstorrent/0/pids"
@@ -171,6 +174,7 @@ def test_cabled_boards_are_reset_together_once_all_are_idle(tmp_path):
     assert host.states() == ["healthy", "healthy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cabled", "reset"), [("none", [0]), ("0,2;1", [0, 2]), ("0,1;1,2", [0, 1, 2])])
 def test_cabling_can_be_configured(tmp_path, cabled, reset):
     host = Host(tmp_path, cards=3, board="n300")
@@ -191,6 +195,7 @@ def test_a_broker_does_the_reset_where_one_runs_and_its_leftover_socket_does_not
     assert host.states() == ["healthy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "runs"), [("card", True), ("emu", False)])
 def test_tt_triage_runs_after_a_hang_on_a_card_and_at_no_other_time(host, target, runs):
     host.add_program("tt-triage", f"echo ran | tee -a {host.folder}/triaged")

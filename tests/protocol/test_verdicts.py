@@ -39,6 +39,7 @@ def test_a_timeout_stays_one_when_the_command_answers_term_with_success(tmp_path
     assert (result.returncode, last_record(tmp_path)["verdict"]) == (124, "timeout")
 
 
+@pytest.mark.slow
 def test_slow_clean_up_after_a_pass_does_not_become_a_timeout(tmp_path):
     script = "trap '' TERM; sleep 99 &"
     assert devrun("-t", 1.5, "--grace", 2, "--", "sh", "-c", script, cwd=tmp_path).returncode == 0

@@ -46,6 +46,7 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["card", "emu"])
 def test_words_alone_end_no_run_and_touch_no_card(run, tmp_path, target):
     words = "\n".join([ASSERT, NOC, TIMEOUT, OVERFLOW, DEAD_CARD])
@@ -82,10 +83,12 @@ def test_having_the_card_open_bears_the_words_out(run, words, verdict):
     assert run(source)[1:] == (verdict, ["reset", "health"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", [pytest.param("forever()", marks=pytest.mark.slow), "os._exit(0)"])
 def test_a_watcher_that_stops_dumping_bears_the_words_out(run, then):
     assert run(f"log = watch(3)\nprint({ASSERT!r})\n{then}")[1:] == ("fault", ["reset", "health"])
 
 
+@pytest.mark.slow
 def test_a_stack_overflow_is_a_fault_though_the_command_exits_0(run):
     assert run(f"open_card()\nprint({OVERFLOW!r})\ntime.sleep(1)\nclose_card()") == (1, "fault", [])

@@ -97,6 +97,7 @@ def on_emu(tmp_path_factory):
     return folder, *run(folder, "--board", "n300", tests=["-k", "test_"])
 
 
+@pytest.mark.slow
 def test_no_outcome_changes_and_the_fixtures_open_what_is_asked_for(on_emu):
     statuses = {name: row["status"] for name, row in on_emu[2].items()}
     assert statuses == ON_VALUES | ON_CALLS | {"lacking": "error"}

@@ -29,6 +29,7 @@ def test_starts_a_pytest_that_fails():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], pytest.param(["-n2"], marks=pytest.mark.slow)], ids=["alone", "under xdist"])
 def test_each_pytest_test_has_one_row(tmp_path, options):
     (tmp_path / "test_m.py").write_text(TESTS)
@@ -73,6 +74,7 @@ def test_it(shape, layout, op, thing, odd, many, limit, pcc, check_equal, status
     })  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "options", "status", "verdict"),
     [
@@ -102,6 +104,7 @@ def test_listing_tests_plans_none(tmp_path):
     assert (done.returncode, rows, devrun("report", cwd=tmp_path).returncode) == (0, {}, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["pytest", ".", "--rootdir", ".."], ["python", "-m", "pytest", "test_m.py", "-q"]])
 def test_the_reproduce_line_runs_the_one_test_and_triage_names_it(tmp_path, command):
     source = "@pytest.mark.parametrize('s', ['a', 'b $(c)', 'd'])\ndef test_it(s): assert s != 'b $(c)'"
@@ -112,6 +115,7 @@ def test_the_reproduce_line_runs_the_one_test_and_triage_names_it(tmp_path, comm
     assert [row["s"] for row in last_rows(tmp_path)] == ["b $(c)"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plugin", ["-p", "conftest"])
 def test_the_projects_own_fixtures_win(tmp_path, plugin):
     own = "import pytest\n" + "".join(f"@pytest.fixture\ndef {name}(): return 7\n" for name in ("device", "check"))

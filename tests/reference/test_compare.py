@@ -161,6 +161,7 @@ def test_no_full_size_temporary(scale):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.data(), arrays.array_shapes(min_dims=0, max_dims=3, max_side=40), st.sampled_from([0, 0.25]), st.booleans())
 def test_agrees_with_numpy_however_the_chunks_fall(data, shape, rtol, atol_is_array):

@@ -89,6 +89,7 @@ def harmless(nights_in):
     return structures(filled_with(nights_in(), "a", b"a"))
 
 
+@pytest.mark.slow
 @hypothesis.settings(max_examples=25)
 @hypothesis.example("".join(NASTY), bytes(range(256)))
 @hypothesis.example(" ".join(NASTY[:12]), "\n".join(NASTY[:30]).encode())

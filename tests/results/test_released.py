@@ -59,6 +59,7 @@ def test_a_night_that_was_killed_is_rebuilt_from_its_journal(logs):
     assert load(folder).night.cases == whole.cases
 
 
+@pytest.mark.slow
 def test_history_and_accepted_levels_open_whole_and_the_suite_goes_on_from_them(logs):
     baseline = load_baseline(logs / "history/nightly")
     assert [(len(night.rows), night.damage) for night in baseline.nights] == [(4, ())] * 3

@@ -31,6 +31,7 @@ def run(target, folder, *flags):
     return rows_of(devrun("--target", target, "--", "python", "probe_upk.py", *flags, cwd=folder))
 
 
+@pytest.mark.slow
 def test_the_small_cases_run_without_devrun_and_say_that_it_is_the_emulation(folder):
     command = [sys.executable, "probe_upk.py", "--small", "--terms", "1", "--json", "new/rows.json"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)

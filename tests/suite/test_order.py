@@ -25,6 +25,7 @@ def nights(folder):
     return sorted(path.name for path in (folder / "logs/runs").iterdir())
 
 
+@pytest.mark.slow
 def test_a_clock_that_ran_ahead_on_one_night_hides_no_later_one(site):
     site.run(status=0)
     assert under_a_wrong_clock(site, 365) == 0
@@ -36,6 +37,7 @@ def test_a_clock_that_ran_ahead_on_one_night_hides_no_later_one(site):
     assert len(list((site.history / "suite").iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_a_night_under_a_clock_that_ran_behind_is_still_the_last(site):
     site.run(status=0)
     site.touch("bad")
@@ -43,6 +45,7 @@ def test_a_night_under_a_clock_that_ran_behind_is_still_the_last(site):
     site.run("--rerun-failed", status=1)
 
 
+@pytest.mark.slow
 def test_two_suites_with_one_file_name_share_no_history_and_never_prune_each_other(tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
@@ -56,6 +59,7 @@ def test_two_suites_with_one_file_name_share_no_history_and_never_prune_each_oth
     ]
 
 
+@pytest.mark.slow
 def test_a_suite_keeps_its_history_when_its_file_moves(site):
     site.run(status=0)
     (site.folder / "moved").mkdir()
@@ -63,6 +67,7 @@ def test_a_suite_keeps_its_history_when_its_file_moves(site):
     assert devrun("suite", "moved/nightly.toml", "--require-baseline", cwd=site.folder).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_rerun_neither_pushes_out_a_real_night_nor_stands_for_it(site):
     site.write("keep = 1", command("c", "test ! -e bad")).touch("bad")
     site.run(status=1)

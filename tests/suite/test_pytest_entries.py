@@ -38,6 +38,7 @@ def ran(site):
     return list(by_process.values())
 
 
+@pytest.mark.slow
 def test_it_is_one_process_unless_one_dies_and_only_the_red_tests_are_rerun(site):
     site.run(status=0)
     assert ran(site) == ["abcd"]
@@ -54,6 +55,7 @@ def test_it_is_one_process_unless_one_dies_and_only_the_red_tests_are_rerun(site
     assert ran(site) == ["b", "d"]
 
 
+@pytest.mark.slow
 def test_shards_share_the_tests_and_a_broken_file_is_one_case_of_one_of_them(site):
     (site.folder / "checks/test_broken.py").write_text("import no_such_module")
     known = table("known_failure", name="checks", case="*test_broken.py", reason="known", expires="2999-01-01")
@@ -74,6 +76,7 @@ def test_the_limit_and_a_known_failure_are_for_one_test_and_args_choose_the_test
     assert site.statuses() == {case("a"): "pass", case("b"): "timeout", case("c"): "pass"}
 
 
+@pytest.mark.slow
 def test_a_path_with_no_tests_is_red_and_one_that_is_missing_is_refused(site):
     (site.folder / "checks/test_m.py").unlink()
     assert "could not be listed" in site.run(status=1).stdout

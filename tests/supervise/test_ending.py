@@ -213,6 +213,7 @@ def test_a_stranger_holding_the_pipe_does_not_hold_up_the_return(tmp_path):
     assert (result.returncode, result.stdout) == (0, "last\n")
 
 
+@pytest.mark.slow
 def test_time_spent_suspended_does_not_count_and_the_tree_is_suspended_too(tmp_path):
     command = with_descendant("os.setsid()", then="sys.stdin.readline()")
     process = start("-t", 0, "--", *command, cwd=tmp_path, stdin=-1)

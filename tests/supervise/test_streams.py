@@ -42,6 +42,7 @@ def test_a_slow_reader_loses_nothing_and_does_not_keep_the_run_open(tmp_path):
     assert len(finish(process).stdout) == 1_500_000
 
 
+@pytest.mark.slow
 def test_a_reader_that_never_reads_does_not_stop_the_clock_or_fill_the_memory(tmp_path):
     process = start("-t", 1, "--", "yes", cwd=tmp_path)
     wait_until(lambda: verdict(tmp_path) == "timeout")
@@ -57,6 +58,7 @@ def test_a_command_whose_reader_has_gone_ends_as_it_would_without_devrun(tmp_pat
     assert process.wait() == status
 
 
+@pytest.mark.slow
 def test_a_closed_reader_neither_stops_the_clock_nor_ends_a_command_that_ignores_it(tmp_path):
     script = "trap '' PIPE; while :; do echo y; sleep 0.01; done"
     process = start("-t", 1, "--", "sh", "-c", script, cwd=tmp_path)

@@ -52,6 +52,7 @@ def test_a_command_that_asked_for_input_in_the_background_gets_it_after_fg(shell
     shell.expect("4200007")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["{}", 'sh -c "{}; exit \\$?"'], ids=["directly", "from a script"])
 def test_ctrl_c_reaches_the_command_exactly_once_and_ends_the_tree(shell, tmp_path, line):
     shell.run(
@@ -68,6 +69,7 @@ def test_ctrl_c_reaches_the_command_exactly_once_and_ends_the_tree(shell, tmp_pa
     wait_until(lambda: len(processes_in(tmp_path)) == 1)
 
 
+@pytest.mark.slow
 def test_ctrl_z_and_fg_are_neither_a_hang_nor_a_timeout(shell, tmp_path):
     source = (
         "from devrun.wire.events import device_wait\nwith device_wait('read'):\n    ready()\n    wait_for_file('go')"
@@ -81,6 +83,7 @@ def test_ctrl_z_and_fg_are_neither_a_hang_nor_a_timeout(shell, tmp_path):
     assert shell.status_of_job() == 0
 
 
+@pytest.mark.slow
 def test_a_command_that_takes_the_terminal_cannot_stop_the_watchdog(shell):
     source = """
 import termios, tty
@@ -100,6 +103,7 @@ forever()
     assert shell.status_of_job() == 124
 
 
+@pytest.mark.slow
 def test_a_command_stopped_for_changing_terminal_modes_is_still_ended(shell):
     shell.run("import tty\nos.setpgid(0, 0)\ntty.setraw(0)", "-t1")
     assert shell.status_of_job() == 124

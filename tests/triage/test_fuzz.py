@@ -60,6 +60,7 @@ def damaged(edits):
     return text
 
 
+@pytest.mark.slow
 @given(EDITS)
 def test_no_damage_gives_a_traceback(edits):
     read_every_way(damaged(edits))

@@ -37,6 +37,7 @@ def wrapper(host, script, **popen):
     return subprocess.Popen(["sh", "-c", f"exec 9>{host.wrapper_lock}; flock 9; {script}"], text=True, **popen)
 
 
+@pytest.mark.slow
 def test_a_second_run_waits_says_for_whom_and_is_not_charged_for_the_wait(host):
     first = working(host)
     second = host.start("-t", 2.5, "--", *host.stand_in("work"))
@@ -167,6 +168,7 @@ def test_a_running_wrappers_own_flag_is_left_alone(host):
     assert (finish(process).returncode, theirs.returncode, host.story()) == (0, 0, ["work"])
 
 
+@pytest.mark.slow
 def test_a_wrappers_flag_marks_every_card_and_stays_until_all_are_recovered(host):
     host.wrapper_flag.touch()
     assert host.states() == ["dirty", "dirty"]

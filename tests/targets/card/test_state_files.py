@@ -74,6 +74,7 @@ def test_an_odd_file_of_one_card_leaves_the_others_in_use(tmp_path):
     assert host.states() == ["dirty", "healthy"]
 
 
+@pytest.mark.slow
 def test_a_lock_that_someone_keeps_for_ever_gives_way_to_the_time_limit_and_to_term(host):
     host.wrapper_flag.touch()
     with (host.root / KNOWN_FLAG).open("w") as file:
