@@ -48,6 +48,7 @@ def test_a_steady_failure_is_found_in_any_history(parents, data):
     assert (found.first_bad, found.confidence >= 0.99) == (planted, True)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 16), st.sets(st.integers(1, 15)), st.sampled_from([None, {"failures": [CRASH]}]))
 @settings(max_examples=40)
 def test_a_commit_that_is_broken_otherwise_is_never_blamed_and_the_range_is_the_least(planted, broken, how):

@@ -41,6 +41,7 @@ def test_on_a_card_only_the_small_run_is_watched_and_only_the_last_is_timed(host
     assert calls(host) == [["--terms=1", "--small", "watched"], ["--terms=1", "--no-time"], ["--terms=1"]]
 
 
+@pytest.mark.slow
 def test_the_first_bad_step_ends_the_climb(host):
     assert climb(host, FAIL_AT="--no-time") == (3, ["pass", "fail", "not_run", "not_run"])
     assert len(calls(host)) == 2

@@ -113,6 +113,7 @@ def test_on_a_card_it_asks_first_and_hangs_nothing_unless_a_healthy_run_passes(t
     assert ("devrun.probe.health" in started, "launch" in started) == (status == 2, False)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_does_not_hang_fails_the_drill(tmp_path):
     result = Host(tmp_path).devrun("drill", "Endless-Loop", "--yes", "--python", python_that(tmp_path, "true"))
     assert result.returncode == 1

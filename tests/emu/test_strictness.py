@@ -119,6 +119,7 @@ def test_live_buffers_never_overlap(requests):
     assert all((memory.raw(*place)[0] == mark).all() for mark, place in live.items())
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1 << 30), st.integers(-60, 60))
 def test_bfloat8_is_within_a_step_of_its_blocks_largest_value_and_packs_to_itself(seed, exponent):
     values = torch.randn(32, 32, generator=torch.Generator().manual_seed(seed)) * 2.0**exponent

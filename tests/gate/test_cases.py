@@ -338,6 +338,7 @@ KEYS = [
 nights = st.lists(st.dictionaries(st.sampled_from(KEYS), anything, max_size=5), max_size=3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=150)
 @given(st.lists(nights, max_size=6), nights)

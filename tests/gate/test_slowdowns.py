@@ -165,6 +165,7 @@ def test_a_series_has_its_points_band_and_accepted_levels():
 times = st.floats(0.01, 100)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(times, min_size=1, max_size=40), times, st.sampled_from([2.0**-10, 2.0**12]))
 def test_the_unit_of_time_does_not_matter_and_slower_is_never_better(past, tonight, scale):

@@ -57,6 +57,7 @@ def test_a_night_is_red_on_output_that_the_gate_rejects(site, bad):
     assert len(site.problems()) == 1
 
 
+@pytest.mark.slow
 def test_a_known_failure_covers_a_row_of_a_command_that_exits_0(site):
     site.write(
         command("c", "cat out"), table("known_failure", name="c", case="b", reason="known", expires="2999-01-01")

@@ -55,6 +55,7 @@ def test_weights_larger_than_the_models_pieces():
     assert np.array_equal(layout.weight(weight), by_torch(layout, torch.from_numpy(weight)).numpy())
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(layouts(), st.integers(0, 99))
 def test_windows_times_the_matrix_are_the_convolution(layout, seed):

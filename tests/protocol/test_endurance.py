@@ -80,6 +80,7 @@ import devrun.__main__
 """
 
 
+@pytest.mark.slow
 def test_survivors_are_named_in_bounded_time_and_keep_the_card_out_of_use(tmp_path):
     host = Host(tmp_path)
     arguments = [DEVRUN[0], "-c", UNKILLABLE, "--grace", "0.1", "--", *python("ready(); forever()")]

@@ -105,6 +105,7 @@ def test_a_health_command_that_cannot_start_leaves_the_card_dirty_and_says_why(h
     assert (last_record(host.folder)["cards"][0]["state"], "could not be run" in cause(host)) == ("dirty", True)
 
 
+@pytest.mark.slow
 def test_a_card_that_was_reset_is_not_reset_again_while_its_check_is_broken(host):
     host.devrun("--health-cmd", "./helth.sh", "--", *host.stand_in("hang"))
     assert host.devrun("--health-cmd", "./helth.sh", "--", *host.stand_in("work")).returncode == 125

@@ -51,6 +51,7 @@ def line_of(tmp_path, text):
     return 1 + (tmp_path / "job.py").read_text().splitlines().index(text)
 
 
+@pytest.mark.slow
 def test_a_core_that_stands_still_is_a_hang_though_the_watcher_keeps_printing(tmp_path):
     (tmp_path / "kernels").mkdir()
     (tmp_path / "kernels/reader.cpp").write_text("void kernel_main() {}\n")
@@ -89,6 +90,7 @@ def test_the_hook_returns_at_once_when_devrun_is_gone(tmp_path):
     assert result.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_long_device_wait_is_a_hang_and_its_case_gets_a_row(tmp_path):
     source = """
 events.send(events.ProbeStarted("p", 5, {}))
@@ -198,6 +200,7 @@ for number in range(10**6):
     assert run(tmp_path, source, "-t", 30)[1]["verdict"] == "hang"
 
 
+@pytest.mark.slow
 def test_another_runs_hang_in_a_shared_watcher_log_is_not_ours(tmp_path):
     process = begin(tmp_path, "runtime.say('Watcher log file: shared.log')\nready()\ninput()", stdin=-1)
     await_ready(process)
@@ -237,6 +240,7 @@ def test_a_timeout_says_when_a_core_stood_still_and_advises_no_reset(tmp_path):
     assert "a core stood still" in record["reason"]
 
 
+@pytest.mark.slow
 def test_a_device_wait_is_timed_whatever_id_its_process_knows_itself_by(tmp_path):
     source = "os.getpid = lambda: 2**22 + 1  # as in a PID namespace\nwith events.device_wait('read'):\n    forever()"
     assert run(tmp_path, source, "-t", 30)[1]["verdict"] == "hang"

@@ -63,6 +63,7 @@ def test_the_card_is_recovered_each_test_runs_once_and_the_verdict_is_the_worst(
     assert len(problems) == 3
 
 
+@pytest.mark.slow
 def test_without_a_death_it_is_one_plain_run_and_x_still_stops_it(tmp_path):
     assert run(tmp_path, "fail ok", pytest_options=["-x"]).returncode == 1
     assert (statuses(tmp_path), "starts" in last_record(tmp_path)) == ([("fail", "fail")], False)
@@ -87,6 +88,7 @@ def test_under_xdist_the_tests_that_were_beside_the_hung_one_are_run_again(tmp_p
     assert sorted(statuses(tmp_path)) == [("fail", "fail"), ("hang", "hang"), ("ok1", "pass"), ("ok2", "pass")]
 
 
+@pytest.mark.slow
 def test_a_card_that_cannot_be_recovered_ends_it_and_the_rest_is_not_run(tmp_path):
     host = Host(tmp_path)
     host.set_habit("no-effect")

@@ -104,6 +104,7 @@ def test_without_pci_ids_the_groups_come_from_telemetry_and_a_silent_card_stays_
     assert host.journal("reset") == [("reset", host.addresses)]
 
 
+@pytest.mark.slow
 def test_a_p300_is_reset_whole_even_where_nothing_is_cabled(tmp_path):
     host = Host(tmp_path, **MACHINES["p300"])
     host.devrun("--cabled", "none", "--device", 3, "--", *host.stand_in("hang"))

@@ -104,6 +104,7 @@ def test_two_failed_recoveries_quarantine_the_card_until_a_reset_succeeds(host, 
     assert processes_in(host.folder) == []
 
 
+@pytest.mark.slow
 def test_a_bad_card_does_not_take_good_ones_into_quarantine(tmp_path):
     host = Host(tmp_path, cards=2)
     only_first_is_good = 'test "$DEVRUN_CARDS" = 0000:0a:00.0'
@@ -124,6 +125,7 @@ def test_a_python_without_ttnn_neither_passes_nor_quarantines_a_card(host):
     assert host.journal("work") == []
 
 
+@pytest.mark.slow
 def test_only_the_cards_held_are_reset(tmp_path):
     host = Host(tmp_path, cards=3, numbers=[2, 0, 1])
     host.devrun("--device", 2, "--", *host.stand_in("hang"))
@@ -160,6 +162,7 @@ def test_a_card_that_someone_has_open_is_left_dirty_for_the_next_run(host, pid):
     assert not host.wrapper_flag.exists()
 
 
+@pytest.mark.slow
 def test_cabled_boards_are_reset_together_once_all_are_idle(tmp_path):
     host = Host(tmp_path, cards=2, board="n300")
     healthy = host.start("--device", 1, "--", *host.stand_in("work", tmp_path / "go"))
@@ -221,6 +224,7 @@ def test_tt_triage_does_not_halt_a_card_that_someone_else_has_open(host):
     assert not (host.folder / "triaged").exists()
 
 
+@pytest.mark.slow
 def test_a_leftover_process_with_the_card_open_calls_for_a_health_check(host):
     pids = host.root / "proc/driver/tenstorrent/0/pids"
     command = python(f"""

@@ -55,6 +55,7 @@ def test_words_alone_end_no_run_and_touch_no_card(run, tmp_path, target):
     assert (record["findings"], record["reset_advised"], len(record["notes"])) == ([], False, 1)
 
 
+@pytest.mark.slow
 def test_a_sentence_about_a_fault_ends_no_run_even_with_the_card_open(run):
     assert run(f"open_card()\nprint({SUBJECT!r})\ntime.sleep(0.5)\nclose_card()") == (0, "pass", [])
 
@@ -65,6 +66,7 @@ def test_a_watcher_that_goes_on_dumping_has_seen_no_fault(run):
     assert run(source) == (0, "pass", [])
 
 
+@pytest.mark.slow
 def test_a_fault_that_is_quoted_after_the_device_was_closed_is_none(run):
     source = f"log = watch(2)\nlog.write('At 9.0s detach device 0\\n')\nprint({NOC!r})"
     assert run(source) == (0, "pass", [])

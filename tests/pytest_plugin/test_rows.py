@@ -55,6 +55,7 @@ def run(folder, source, *options, command=("pytest",)):
     return done, {row["case"].rpartition("::")[2]: row for row in last_rows(folder)}
 
 
+@pytest.mark.slow
 def test_a_row_has_the_parameters_and_none_of_them_passes_for_a_result(tmp_path):
     source = """
 import enum
@@ -91,6 +92,7 @@ def test_a_test_that_does_not_come_to_its_end_is_no_pass(tmp_path, body, options
     assert len(last_rows(tmp_path)) == 1
 
 
+@pytest.mark.slow
 def test_a_strict_expected_failure_that_passes_fails_and_a_broken_file_is_an_error(tmp_path):
     (tmp_path / "test_broken.py").write_text("import no_such_module")
     source = "@pytest.mark.xfail(strict=True)\ndef test_it(): pass"
@@ -99,6 +101,7 @@ def test_a_strict_expected_failure_that_passes_fails_and_a_broken_file_is_an_err
     assert rows["test_broken.py"]["error"] == "ModuleNotFoundError: No module named 'no_such_module'"
 
 
+@pytest.mark.slow
 def test_listing_tests_plans_none(tmp_path):
     done, rows = run(tmp_path, "def test_it(): pass", "--collect-only")
     assert (done.returncode, rows, devrun("report", cwd=tmp_path).returncode) == (0, {}, 0)

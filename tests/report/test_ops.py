@@ -1,5 +1,6 @@
 """The chart of each op's error."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +10,7 @@ from devrun.wire import rows
 from devrun.wire.ops import OpAnswer
 
 
+@pytest.mark.slow
 @given(st.integers(1, 5 * MOST_MARKS), st.data())
 def test_a_long_run_keeps_its_order_and_its_wrong_op_in_a_bounded_chart(count, data):
     wrong = data.draw(st.integers(1, count))

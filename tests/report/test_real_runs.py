@@ -59,6 +59,7 @@ def test_a_run_that_never_started_is_the_machines_trouble(tmp_path, report):
     assert [problem["topic"] for problem in json.loads(report("--json", status=1).out)["problems"]] == ["machine"]
 
 
+@pytest.mark.slow
 def test_a_killed_night_has_what_had_finished_even_on_another_machine(tmp_path, report):
     (tmp_path / "site").mkdir()
     site = Site(tmp_path / "site").write(probe("a", "hang", "b", "wait-1", "c"))

@@ -115,6 +115,7 @@ def test_no_text_breaks_the_reader_or_costs_the_next_row(pieces, size):
     assert read("".join(pieces) + "\n" + GOOD, size)[0][-1] == json.loads(GOOD)
 
 
+@pytest.mark.slow
 def test_a_row_past_the_limits_is_no_pass():
     for row in ("[" * 500 + "]" * 500, "[" * 100_000 + "]" * 100_000, json.dumps("x" * 3 * reader.MAX_ROW_BYTES)):
         assert fails_live(f'{{"case": {row}}}\n')

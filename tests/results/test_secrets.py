@@ -65,6 +65,7 @@ def stored(folder):
     return "".join(path.read_text() for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
 
 
+@pytest.mark.slow
 def test_nothing_that_devrun_stores_or_says_holds_a_secret(tmp_path):
     host = Host(tmp_path)
     env = {"HF_TOKEN": "FAKE-1", "TT_API_KEY": "FAKE", "TT_MIRROR": "https://host/?token=FAKE", "TT_FLAG": "shown"}
@@ -82,6 +83,7 @@ def test_nothing_that_devrun_stores_or_says_holds_a_secret(tmp_path):
     assert stat.S_IMODE((tmp_path / "logs/latest/issue.md").stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 def test_a_night_holds_no_secret_of_its_commands(tmp_path):
     site = Site(tmp_path).write(command("c", "echo using $HF_TOKEN; echo run --password FAKE-2; false"))
     done = site.run(status=1, env={"HF_TOKEN": "FAKE-1"})

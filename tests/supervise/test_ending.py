@@ -41,6 +41,7 @@ def test_no_descendant_is_left_when_devrun_returns(tmp_path, hide):
     assert processes_in(tmp_path) == []
 
 
+@pytest.mark.slow
 def test_orphans_of_a_clean_exit_are_ended_and_do_not_hold_up_the_return(tmp_path):
     command = with_descendant("os.setsid()", then="sys.stdin.readline()")
     process = start("-t", 0, "--", *command, cwd=tmp_path, stdin=-1)
@@ -66,6 +67,7 @@ def test_a_tree_that_keeps_forking_is_ended(tmp_path):
     assert "survivors" not in last_record(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_time_limit_needs_nothing_from_a_command_stuck_in_native_code(tmp_path):
     command = python("""
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -152,6 +154,7 @@ def test_the_tree_dies_even_if_devrun_gets_kill(tmp_path, kill):
     assert not os.access(scratch, os.F_OK)
 
 
+@pytest.mark.slow
 def test_the_tree_dies_even_if_the_guardian_gets_kill(tmp_path):
     process = start("--", *with_descendant("os.setsid()"), cwd=tmp_path)
     [descendant] = await_ready(process)

@@ -32,6 +32,7 @@ def has_card_open(host, name, *arguments):
             process.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "options"), [("tt-smi", []), ("exporter.py", ["--monitors", "top, exporter.py"])])
 def test_a_monitor_holds_up_neither_a_run_nor_its_reset(host, name, options):
     with has_card_open(host, name):
@@ -68,6 +69,7 @@ def pool_job(host, index, script, **popen):
     return subprocess.Popen(["sh", "-c", f"{take}; touch {flag}; {script} && rm {flag}"], text=True, **popen)
 
 
+@pytest.mark.slow
 def test_a_pool_job_keeps_devrun_off_its_card_which_it_counts_in_address_order(host):
     theirs = pool_job(host, 0, "echo ready; read _", stdin=-1, stdout=-1)
     read_until(theirs.stdout, "ready")

@@ -72,6 +72,7 @@ def test_a_run_waits_for_whoever_the_driver_lists_and_names_them(host):
     assert finish(process).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_run_suspended_while_it_waits_keeps_no_card_from_others(host):
     first = working(host, "--device", 1)
     second = host.start("--", *host.stand_in("work"))
@@ -180,6 +181,7 @@ def test_a_wrappers_flag_marks_every_card_and_stays_until_all_are_recovered(host
     assert not host.wrapper_flag.exists()
 
 
+@pytest.mark.slow
 def test_a_wrappers_flag_is_taken_over_only_when_no_run_is_active(host):
     first = working(host, "--device", 0)
     host.wrapper_flag.touch()
@@ -190,6 +192,7 @@ def test_a_wrappers_flag_is_taken_over_only_when_no_run_is_active(host):
     assert host.journal("reset") == [("reset", host.addresses[1:])]
 
 
+@pytest.mark.slow
 def test_devruns_own_flag_does_not_dirty_the_other_cards(host):
     host.set_habit("no-effect")
     host.devrun("--device", 0, "--", *host.stand_in("hang"))
@@ -231,6 +234,7 @@ def test_a_run_inside_a_wrapper_does_not_deadlock(host):
     assert (theirs.wait(), host.story(), host.wrapper_flag.exists()) == (0, ["work"], True)
 
 
+@pytest.mark.slow
 def test_an_inner_run_uses_its_ancestors_cards(host):
     inner = [*DEVRUN, "--lock-timeout", "0"]
     assert host.devrun("--device", 1, "--", *inner, "--", *host.stand_in("work")).returncode == 0
@@ -238,6 +242,7 @@ def test_an_inner_run_uses_its_ancestors_cards(host):
     assert host.journal() == [("work", host.addresses[1:])]
 
 
+@pytest.mark.slow
 def test_an_inner_runs_hang_is_reset_once_by_the_outer_run_even_if_the_script_hides_it(host):
     inner = shlex.join([*DEVRUN, "--log-dir", "inner", "--", *host.stand_in("hang")])
     assert host.devrun("--", "sh", "-c", f"{inner} >/dev/null 2>&1; true").returncode == 124

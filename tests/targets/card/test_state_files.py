@@ -66,6 +66,7 @@ def test_an_odd_file_harms_nothing_blocks_nothing_and_is_named_if_it_stops_a_run
     assert ((host.folder / "victim").read_text(), (host.folder / "new").exists()) == ("precious", False)
 
 
+@pytest.mark.slow
 def test_an_odd_file_of_one_card_leaves_the_others_in_use(tmp_path):
     host = Host(tmp_path, cards=2)
     host.mark_file(0).mkdir(parents=True)
