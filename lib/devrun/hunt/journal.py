@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,10 +49,7 @@ class HuntJournal:
         self._write({"schema": SCHEMA, **vars(opening)} if self._file.tell() == 0 else "")
 
     def entries(self) -> Iterator[HuntEntry]:
-        with self._path.open("rb") as file:
-            for line in file:
-                with contextlib.suppress(ValueError, UserError):
-                    yield schema.build(HuntEntry, json.loads(line), self._path)
+        return schema.build_lines(HuntEntry, self._path)
 
     def add(self, entry: HuntEntry) -> None:
         self._write(entry)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devrun.errors import UserError
 from devrun.results import schema
 from devrun.wire.ops import OpAnswer
 
@@ -44,8 +42,5 @@ class OpRecord:
 
 
 def read_ops(path: Path) -> Iterator[OpRecord]:
-    """One at a time, since there may be millions. A line that a kill cut short is left out."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        for line in file:
-            with contextlib.suppress(ValueError, RecursionError, UserError):
-                yield schema.build(OpRecord, json.loads(line), path)
+    with contextlib.suppress(OSError):
+        yield from schema.build_lines(OpRecord, path)

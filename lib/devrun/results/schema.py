@@ -6,7 +6,7 @@ import contextlib
 import functools
 import json
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,6 +52,14 @@ def build(kind: type[_Record], fields: object, where: object) -> _Record:
         return msgspec.convert(fields, kind)
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         raise UserError(f"{where}: damaged: {error}") from None
+
+
+def build_lines(kind: type[_Record], path: Path) -> Iterator[_Record]:
+    """One at a time, since there may be millions. A line that is none, as when a kill cut it short, is left out."""
+    with path.open("rb") as file:
+        for line in file:
+            with contextlib.suppress(ValueError, RecursionError, UserError):
+                yield build(kind, json.loads(line), path)
 
 
 def salvage(kind: type[_Record], fields: object) -> _Record:
