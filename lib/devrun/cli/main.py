@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -108,4 +109,8 @@ def entry() -> NoReturn:
     os.close(descriptor)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main(sys.argv[1:]))
+    # Searching the imported modules for cycles, as they load and again at the exit, was a tenth of a short run.
+    gc.set_threshold(50_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
