@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from devrun.bisect.failure import SoughtFailure
 from devrun.bisect.graph import CommitGraph
+from devrun.bisect.steps import Observation, StepOutcome
 from devrun.results.signature import CaseFailure, Signature
 from support.histories import CRASH, HANG, PlantedHistory, hangs, line, slows, slows_on_a_busy_machine
 
@@ -213,3 +215,10 @@ def test_noise_and_speedups_are_no_slowdown(step):
 def test_a_loss_of_accuracy_is_found(metric, good, bad):
     history = PlantedHistory(line(32), "12", lambda _, is_bad, __: {"value": bad if is_bad else good})
     assert history.bisect(metric).first_bad == "12"
+
+
+@pytest.mark.parametrize(("check", "outcome"), [("wrong_op", StepOutcome.NOT_JUDGED), ("bound", StepOutcome.GOOD)])
+def test_a_run_that_judged_no_op_does_not_clear_a_commit_of_a_wrong_op(check, outcome):
+    sought, seen = SoughtFailure(Signature("fail", check, "ttnn.add")), Observation("1", run_s=1)
+    assert sought.judge(seen).outcome is StepOutcome.GOOD
+    assert sought.judge(seen._replace(judged_no_op=True)).outcome is outcome

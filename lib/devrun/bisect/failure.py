@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from devrun.bisect.steps import STRIKES, BisectStep, EndsNotConfirmed, Observation, StepOutcome, TryCommit
+from devrun.results.finding import Kind
 from devrun.results.signature import CaseFailure, Signature
 
 PATIENCE = 44
@@ -26,6 +27,8 @@ class SoughtFailure:
         alike = [failure.case for failure in seen.failures if failure.signature == self.signature]
         if alike and self.case in (None, *alike):
             return seen.as_step(StepOutcome.BAD, str(self))
+        if seen.judged_no_op and self.signature.check == Kind.WRONG_OP:
+            return seen.as_step(StepOutcome.NOT_JUDGED, seen.reason or "no op was judged")
         if self.case is None:
             return seen.as_step(StepOutcome.NOT_JUDGED if seen.reason else StepOutcome.GOOD)
         # Other cases may fail as they like. But a like hang in a later one may be this hang, come late.

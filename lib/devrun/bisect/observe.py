@@ -25,7 +25,7 @@ def observe(commit: str, run: Run, folder: Path, request: BisectRequest, rules: 
     rows = [(_name(case_of(row, stored.origin, rules), request.case), row) for row in stored.rows]
     failures = failures_of(run, rows)
     passed = {case for case, row in rows if status_of(row) is Status.PASS} - {failure.case for failure in failures}
-    seen = Observation(commit, failures, passed, folder=str(folder))
+    seen = Observation(commit, failures, passed, folder=str(folder), judged_no_op=bool(run.ops and not run.ops.judged))
     cases = dict.fromkeys(case for case, _ in rows)
     if request.case and request.case not in (*cases, run.case):
         hint = f"; {did_you_mean(request.case, cases)[:_LONGEST_HINT]}" if cases else ""

@@ -46,6 +46,8 @@ class Observation(NamedTuple):
     run_s: float | None = None
     build_s: float | None = None
     folder: str | None = None
+    judged_no_op: bool = False
+    """Although it ran under --check-ops."""
 
     @property
     def reason(self) -> str:
