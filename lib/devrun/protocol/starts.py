@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import shutil
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from devrun.errors import UserError
 from devrun.night import outcomes
 from devrun.results import folder
 from devrun.results.folder import RunFolder
-from devrun.results.ops import OpCounts
+from devrun.results.ops import OpCounts, OpDetails
 from devrun.results.record import Run, Start, Verdict
 from devrun.results.rows import read_rows
 from devrun.wire.rows import Row, Status, status_of
@@ -106,7 +107,7 @@ def _sum(runs: list[Run], worst: int) -> Run:
         for found in run.findings
     ]
     counts = [run.ops for run in runs if run.ops]
-    not_judged = sum((Counter(each.not_judged) for each in counts), Counter[str]())
+    details = [run.op_details for run in runs if run.op_details]
     return replace(
         runs[worst],
         id=first.id,
@@ -121,5 +122,20 @@ def _sum(runs: list[Run], worst: int) -> Run:
         recovery=[action for run in runs for action in run.recovery],
         survivors=[survivor for run in runs for survivor in run.survivors],
         cards=list({card.address: card for run in runs for card in run.cards}.values()),
-        ops=OpCounts(sum(each.judged for each in counts), dict(not_judged)) if counts else None,
+        ops=OpCounts(sum(each.judged for each in counts), _added(each.not_judged for each in counts))
+        if counts
+        else None,
+        op_details=_all_details(details) if details else None,
     )
+
+
+def _all_details(details: list[OpDetails]) -> OpDetails:
+    return OpDetails(
+        sum(each.wrong for each in details),
+        _added(each.by_golden_function for each in details),
+        {op: why for each in reversed(details) for op, why in each.why_not_judged.items()},
+    )
+
+
+def _added(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts), Counter[str]()))
