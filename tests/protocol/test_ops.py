@@ -2,6 +2,11 @@
 
 import pytest
 
+from devrun.protocol.starts import Starts
+from devrun.results.folder import RunFolder
+from devrun.results.ops import OpCounts, OpDetails
+from devrun.results.record import Run, Verdict
+from devrun.results.secrets import Secrets
 from support import devrun, last_record
 from support.scripts import python
 
@@ -27,10 +32,22 @@ def test_a_wrong_op_gives_status_1_whatever_the_command_exits_with(tmp_path):
 
 
 def test_a_pass_shows_what_was_not_judged(tmp_path):
-    done, _ = run(tmp_path, "op('ttnn.exp', 'right'); op('ttnn.sort', 'not judged')")
+    done, _ = run(tmp_path, "op('ttnn.exp', 'right'); op('ttnn.sort', 'not judged'); start('ttnn.topk')")
     assert done.returncode == 0
     assert "ops: 1 judged, all right" in done.stderr
     assert "ops: not judged: ttnn.sort (1): why" in done.stderr
+    assert "ops: not judged: ttnn.topk (1): it never ended" in done.stderr
+    assert "; 2 ops were not judged (run folder" in done.stderr.splitlines()[-1]
+
+
+def test_the_ops_of_every_start_count(tmp_path):
+    first = Run(verdict=Verdict.HANG, ops=OpCounts(2, {"a": 1}), op_details=OpDetails(0, {"g": 1}, {"a": "first"}))
+    details = OpDetails(1, {"g": 1}, {"a": "later", "b": "why"})
+    second = Run(verdict=Verdict.FAIL, ops=OpCounts(3, {"a": 1, "b": 1}), op_details=details)
+    starts = Starts(RunFolder(tmp_path, print, Secrets({})), first)
+    starts.add(second, tmp_path)
+    assert starts.total.ops == OpCounts(5, {"a": 2, "b": 1})
+    assert starts.total.op_details == OpDetails(1, {"g": 2}, {"a": "first", "b": "why"})
 
 
 @pytest.mark.parametrize(("last", "named"), [("start('ttnn.sort')", ["ttnn.sort"]), ("pass", [])])

@@ -1,11 +1,13 @@
-"""The chart of each op's error."""
+"""The chart of each op's error, and what is said of ops that were not judged."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devrun.report.ops import MOST_MARKS, height, op_chart
-from devrun.results.ops import OpRecord, read_ops
+from devrun.report.ops import MOST_MARKS, height, op_chart, ops_caveats
+from devrun.report.run import summary
+from devrun.results.ops import OpCounts, OpDetails, OpRecord, read_ops
+from devrun.results.record import Run, Verdict
 from devrun.wire import rows
 from devrun.wire.ops import OpAnswer
 
@@ -31,3 +33,15 @@ def test_a_line_that_was_cut_short_costs_only_itself(tmp_path):
     record = OpRecord(1, "ttnn.add", OpAnswer.RIGHT, share=0.5)
     (tmp_path / "ops.jsonl").write_text(f'[]\n{rows.dumps(record)}\n{{"number": 2, "op": "ttn')
     assert list(read_ops(tmp_path / "ops.jsonl")) == [record]
+
+
+@pytest.mark.parametrize("recovery", [[], ["the card was reset first"]])
+@pytest.mark.parametrize(("judged", "words"), [(0, True), (1, False)])
+def test_the_last_line_of_a_pass_says_if_no_op_was_judged(recovery, judged, words):
+    run = Run(target="card", verdict=Verdict.PASS, recovery=recovery, ops=OpCounts(judged), op_details=OpDetails())
+    assert summary(run, None).splitlines()[-1].startswith("pass; no op was judged") == words
+
+
+def test_an_entry_without_judged_ops_is_not_hidden_by_the_others():
+    assert ops_caveats([("a", OpCounts(3)), ("a", OpCounts()), ("b", OpCounts())]) == ["No op was judged in b."]
+    assert ops_caveats([("b", OpCounts())]) == ["No op was judged."]

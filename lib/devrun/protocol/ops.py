@@ -58,8 +58,7 @@ class OpLog:
 
     def _hear_end(self, pid: int, event: events.OpEnded) -> None:
         running, answer = self._running.pop(pid, None), OpAnswer(event.answer)
-        self._count += 1
-        self._record(event, answer)
+        self._record(event)
         if running and answer is OpAnswer.WRONG and len(self._wrong) < _MOST_FINDINGS:
             self._first_wrong = self._first_wrong or running.started
             which = f"Op {self._count:,} of the run" if self._run.ops else "Run again op by op, this one"
@@ -68,6 +67,10 @@ class OpLog:
 
     def close(self, verdict: Verdict, findings: list[Finding]) -> list[Finding]:
         """Adds the wrong ops to the ranked findings, and the op that was running to the first of them."""
+        if verdict is Verdict.PASS:  # its process was killed, or exited from another thread
+            for running in self._running.values():
+                line = next(iter(running.started.python_lines), None)
+                self._record(events.OpEnded(running.started.op, line, OpAnswer.NOT_JUDGED.value, "it never ended"))
         wrong = [] if verdict is Verdict.PASS else list(self._wrong.values())
         names = iter(_REPRO_NAMES)
         if wrong and verdict is Verdict.FAIL:
@@ -87,8 +90,9 @@ class OpLog:
         suspects = [running for pid, running in self._running.items() if pid in self.suspects or not self.suspects]
         return suspects[0] if len(suspects) == 1 else None
 
-    def _record(self, event: events.OpEnded, answer: OpAnswer) -> None:
-        counts, details = self._run.ops, self._run.op_details
+    def _record(self, event: events.OpEnded) -> None:
+        self._count += 1
+        counts, details, answer = self._run.ops, self._run.op_details, OpAnswer(event.answer)
         if not (counts and details):
             return
         hide = self._folder.secrets.hide

@@ -104,7 +104,7 @@ class Report(NamedTuple):
             if not source.night.compared:
                 where = f" in shard {source.night.shard}" if self.compared else ""
                 said.append(f"Nothing was gated{where}: {_why_not_gated(source)}.")
-        said += ops_caveats([checked.record for checked in self.checked_runs])
+        said += ops_caveats([(each.name, each.record.ops) for each in self.checked_runs if each.record.ops])
         said += [f"Only the red cases of {night.rerun_of} were run." for night in nights if night.rerun_of]
         if nights[0].shard.of > 1 and not self.is_merged:
             said.append(f"This is one of {nights[0].shard.of} shards; devrun report merges them.")

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from devrun.results.ops import OpRecord
+from devrun.results.ops import OpCounts, OpRecord
 from devrun.results.record import Run
 from devrun.wire.ops import GOLDEN_TEST, OpAnswer, by_count
 
 MOST_MARKS = 600
+_MOST_NAMES = 5
 _LOWEST, _HIGHEST = -3, 2
 """The chart's range, as powers of ten of the share."""
 _ORDER = (OpAnswer.RIGHT, OpAnswer.NOT_JUDGED, OpAnswer.WRONG)
@@ -34,10 +35,23 @@ def op_lines(run: Run) -> Iterator[str]:
     yield from (f"not judged: {by_count(some)}: {reason}" for reason, some in by_reason.items())
 
 
-def ops_caveats(runs: Sequence[Run]) -> list[str]:
-    counts = [run.ops for run in runs if run.ops]
-    not_judged = sum((Counter(each.not_judged) for each in counts), Counter[str]())
-    said = ["No op was judged."] if counts and not any(each.judged for each in counts) else []
+def ops_left_out(run: Run) -> str:
+    """What a pass under --check-ops does not stand for, if anything."""
+    if run.ops and not run.ops.judged:
+        return "no op was judged"
+    count = sum(run.ops.not_judged.values()) if run.ops else 0
+    return f"{count:,} {'op was' if count == 1 else 'ops were'} not judged" if count else ""
+
+
+def ops_caveats(named: Sequence[tuple[str, OpCounts]]) -> list[str]:
+    """Each is one run of a night's entry."""
+    judged, not_judged = Counter[str](), Counter[str]()
+    for name, counts in named:
+        judged[name] += counts.judged
+        not_judged.update(counts.not_judged)
+    without = [name for name, count in judged.items() if not count]
+    which = ", ".join(without[:_MOST_NAMES]) + f" and {len(without) - _MOST_NAMES:,} more" * bool(without[_MOST_NAMES:])
+    said = [f"No op was judged in {which}." if judged.total() else "No op was judged."] * bool(without)
     return said + [f"Ops that were not judged: {by_count(not_judged)}."] * bool(not_judged)
 
 

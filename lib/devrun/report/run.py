@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from devrun import terminal
-from devrun.report.ops import op_lines
+from devrun.report.ops import op_lines, ops_left_out
 from devrun.results.record import Run, Verdict
 from devrun.targets import NOT_HARDWARE
 
@@ -20,6 +20,8 @@ def summary(run: Run, folder: Path | None) -> str:
     took = "" if seconds is None else f" after {seconds:.1f} s"
     place = NOT_HARDWARE.get(run.target)
     where = f" on {place}; nothing ran on hardware" if place else ""
+    if verdict is Verdict.PASS and (left_out := ops_left_out(run)):
+        where += f"; {left_out}"
     kept = _shortest(folder, run.cwd) if folder else "not written whole"
     if verdict is Verdict.PASS and not (run.findings or run.recovery or run.survivors):
         said = [*(f"ops: {text}" for text in op_lines(run)), *(f"note: {note}" for note in run.notes)]
@@ -39,7 +41,7 @@ def summary(run: Run, folder: Path | None) -> str:
     if verdict not in (Verdict.PASS, Verdict.UNAVAILABLE, Verdict.INTERRUPTED):
         details += [("reproduce", run.reproduce), ("more", f"{terminal.program()} triage {kept}" if folder else None)]
     indented = (f"  {name:<11}" + text.replace("\n", "\n" + " " * 13) for name, text in details if text)
-    closing = [f"{verdict.value}{where}"] if place else []
+    closing = [f"{verdict.value}{where}"] if where else []
     return "\n".join([f"{verdict.value}{took}: {run.reason}", *indented, *closing])
 
 
