@@ -27,7 +27,21 @@ def test_params_give_the_spaces_own_objects_and_any_other_value_as_it_is():
     ]
 
 
-@pytest.mark.parametrize(("text", "words"), [("{h: 1}", "not JSON"), ('{"dtyp": 1}', "'dtype'"), ("3", "a dict")])
+def test_params_may_come_from_a_file_that_another_program_saved():
+    [(name, case)] = from_params(['\ufeff{\r\n"h": 32.0, "k": 7e0}\r'], SPACE)
+    assert (name, type(case["h"]), type(case["k"])) == ("h32-k7-bfloat16", int, int)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("{h: 1}", "not JSON"),
+        ('{"dtyp": 1}', "'dtype'"),
+        ("3", "a dict"),
+        ('{"h": "32"}', "h cannot be '32'; write it without quotes"),
+        ('{"dtype": "ttnn.float32"}', "did you mean 'float32'"),
+    ],
+)
 def test_bad_params_are_refused_with_their_cause(text, words):
     with pytest.raises(UserError, match=words):
         from_params([text], SPACE)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -35,9 +36,7 @@ class DeclaredSpace:
             raise UserError(f"--params: the space has no parameter '{name}'; {did_you_mean(name, self._values)}")
         case = {name: values[0] for name, values in self._values.items()}
         for name, value in given.items():
-            values = self._values.get(name, ())
-            spelled = [] if isinstance(values, range) else _plain(values)
-            case[name] = values[spelled.index(value)] if value in spelled else value
+            case[name] = _meant(name, value, self._values[name]) if self._values else value
         return case
 
     def allows(self, case: Case) -> bool:
@@ -73,12 +72,25 @@ def from_params(texts: Sequence[str], space: DeclaredSpace) -> list[tuple[str, C
     cases: list[tuple[str, Case]] = []
     for text in texts:
         try:
-            given = json.loads(text)
+            given = json.loads(os.fsencode(text))  # as bytes, it may begin with a byte-order mark
         except (ValueError, RecursionError) as error:
             raise UserError(f"""--params is not JSON ({error}); write it as '{{"h": 32}}', with the quotes""") from None
         for each in given if isinstance(given, list) else [given]:
             cases += by_name([space.case(each) if isinstance(each, dict) else each]).items()
     return cases
+
+
+def _meant(name: str, value: Any, values: Sequence[Any]) -> Any:
+    """The space's own object, or another value of a kind that the probe can be expected to take."""
+    values = [values[0]] if isinstance(values, range) else values
+    if value in (spelled := _plain(values)):
+        return values[spelled.index(value)]
+    if isinstance(value, str) and not any(isinstance(each, str) for each in values):
+        names = [each for each in spelled if isinstance(each, str)]
+        hint = did_you_mean(value, names) if names else f"write it without quotes, like {json.dumps(spelled[0])}"
+        raise UserError(f"--params: {name} cannot be '{value}'; {hint}")
+    is_whole = isinstance(value, float) and value.is_integer() and all(type(each) is int for each in spelled)
+    return int(value) if is_whole else value
 
 
 def _ordered(name: str, values: Iterable[Any]) -> Sequence[Any]:
