@@ -34,6 +34,16 @@ def test_verdict_and_exit_status(tmp_path, command, verdict, status, words):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [("#!/bin/sh\r\n", "Windows line ends"), ("\ufeff#!/bin/sh\n", "byte-order mark"), ("#!/no/sh\n", "run: #!/no/sh")],
+)
+def test_a_script_that_cannot_start_because_of_its_first_line_says_so(tmp_path, start, words):
+    (tmp_path / "job").write_bytes(start.encode())
+    (tmp_path / "job").chmod(0o755)
+    assert words in devrun("--", "./job", cwd=tmp_path).stderr
+
+
 def test_a_timeout_stays_one_when_the_command_answers_term_with_success(tmp_path):
     result = devrun("-t", 0.3, "--", "sh", "-c", "trap 'exit 0' TERM; sleep 99 & wait", cwd=tmp_path)
     assert (result.returncode, last_record(tmp_path)["verdict"]) == (124, "timeout")

@@ -6,16 +6,19 @@ It shares the supervisor's locks, so they outlast the tree. If the supervisor di
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import errno
 import gc
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from devrun.supervise import linux
@@ -140,9 +143,27 @@ class _Guardian:
             os.execvpe(command.argv[0], list(command.argv), command.env)
         except (OSError, ValueError) as error:
             status = 127 if getattr(error, "errno", None) == errno.ENOENT else 126
-            self._report(GuardianNews(start_error=getattr(error, "strerror", None) or str(error)))
+            why = _fault_of_first_line(command, error) or getattr(error, "strerror", None) or str(error)
+            self._report(GuardianNews(start_error=why))
         finally:
             os._exit(status)
+
+
+def _fault_of_first_line(command: Command, error: Exception) -> str | None:
+    """Of a script whose interpreter is missing, the kernel says that the script itself is."""
+    if getattr(error, "errno", None) not in (errno.ENOENT, errno.ENOEXEC):
+        return None
+    line = b""
+    if script := shutil.which(command.argv[0], path=command.env.get("PATH")):
+        with contextlib.suppress(OSError), Path(script).open("rb") as file:
+            line = file.readline(256)
+    if line.startswith(codecs.BOM_UTF8 + b"#!"):
+        return "it begins with a byte-order mark; save it without one"
+    if line.startswith(b"#!") and line.endswith(b"\r\n"):
+        return "it has Windows line ends; save it with LF"
+    return (
+        f"the interpreter in its first line cannot be run: {os.fsdecode(line).strip()}" if line[:2] == b"#!" else None
+    )
 
 
 def _close_all_but(keep: Sequence[int]) -> None:
