@@ -75,6 +75,12 @@ def test_a_file_that_is_not_rows_is_an_error_that_names_it(tmp_path, text):
         read_text(tmp_path, text)
 
 
+def test_rows_in_utf16_are_refused_with_the_cure(tmp_path):
+    (tmp_path / "rows.json").write_text(json.dumps(ROWS), encoding="utf-16")
+    with pytest.raises(UserError, match=r"rows\.json: .*save it as UTF-8"):
+        read_rows(tmp_path / "rows.json")
+
+
 @settings(max_examples=100)
 @given(st.integers(0, len(LINES)), st.integers(0, 9), st.binary(max_size=4))
 def test_damage_to_one_line_leaves_the_others(tmp_path_factory, where, removed, added):
@@ -186,6 +192,8 @@ def test_a_newer_format_is_refused(tmp_path, name, content):
         ({"vaule": 1}, "did you mean 'value'"),
         ({"value": "1"}, r"got `str` - at `\$.value`"),
         ({"case": None}, "with a 'case'"),
+        ({"value": float("inf")}, "entry 1: its value is inf"),
+        ({"value": float("nan")}, "entry 1: its value is nan"),
     ],
 )
 def test_a_slip_in_the_accepted_file_is_an_error(tmp_path, entry, message):

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from devrun import targets, terminal
-from devrun.errors import UserError
+from devrun.errors import UserError, why_unreadable
 from devrun.hunt import closing
 from devrun.hunt.journal import HuntEntry, HuntJournal, HuntOpening, last_hunt
 from devrun.hunt.processes import ProbeRunner, ProbeStarts
@@ -77,7 +77,7 @@ def _program(probe: Path) -> list[str]:
     try:
         is_one_call = _CALL_SCRIPT_SIGN in probe.read_bytes()
     except OSError as error:
-        raise UserError(f"{probe}: {error.strerror}") from None
+        raise UserError(f"{probe}: {why_unreadable(probe, error)}") from None
     return ["python", *["-m", "devrun.probe.one_call"] * is_one_call, str(probe)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -78,4 +79,7 @@ def _entry(stored: object, where: str) -> Acceptance:
     for key in stored.keys() - known:
         if meant := nearest(key, known - stored.keys()):
             raise UserError(f"{where} has no key '{key}'; did you mean '{meant}'?")
-    return schema.build(Acceptance, {key: value for key, value in stored.items() if value is not None}, where)
+    entry = schema.build(Acceptance, {key: value for key, value in stored.items() if value is not None}, where)
+    if not math.isfinite(entry.value or 0):  # nothing is worse than such a level
+        raise UserError(f"{where}: its value is {entry.value}, and must be a finite number")
+    return entry

@@ -145,6 +145,8 @@ def _read_as_output(path: Path, data: bytes) -> RowSet:
 def _fault(data: bytes) -> str:
     try:
         json.loads(data.decode())
+    except UnicodeError:
+        return "it is not UTF-8 text; save it as UTF-8"
     except ValueError as error:
         return str(error)
     except RecursionError:
