@@ -7,7 +7,6 @@ forced, stashed or cleaned: git carries uncommitted changes along, or refuses.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import glob
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from devrun.bisect.git import GitRefused, Repository
 from devrun.errors import UserError
+from devrun.wire.files import try_lock
 
 _UNDER_WAY = {
     "MERGE_HEAD": "merge",
@@ -66,7 +66,7 @@ class Checkout:
     def locked(self) -> Iterator[None]:
         with (self.git_dir / "devrun-bisect.lock").open("a") as file:
             deadline = time.monotonic() + _LOCK_PATIENCE_S
-            while not _take(file.fileno()):
+            while not try_lock(file.fileno()):
                 if time.monotonic() > deadline:
                     raise UserError(f"another devrun bisect, or a build that it started, is using {self.top.folder}")
                 time.sleep(0.02)
@@ -162,13 +162,6 @@ class Checkout:
         for changed in repository.paths("diff", "--name-only", "--no-renames", str(before), "HEAD", "--"):
             if changed.endswith(".py"):
                 _drop_stale_bytecode(repository.folder / changed)
-
-
-def _take(lock: int) -> bool:
-    with contextlib.suppress(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 def _drop_stale_bytecode(source: Path) -> None:

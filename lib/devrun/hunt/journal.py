@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from devrun.errors import UserError
 from devrun.hunt.search import CaseAnswer
 from devrun.results import schema
 from devrun.wire import rows
+from devrun.wire.files import try_lock
 
 FILE = "hunt.jsonl"
 SCHEMA = 1
@@ -41,10 +41,8 @@ class HuntJournal:
     def __init__(self, folder: Path, opening: HuntOpening) -> None:
         self._path = folder / FILE
         self._file = self._path.open("a", encoding="utf-8")
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"the hunt in {folder} is still running") from None
+        if not try_lock(self._file.fileno()):
+            raise UserError(f"the hunt in {folder} is still running")
         # A line end closes whatever a killed hunt left unfinished.
         self._write({"schema": SCHEMA, **vars(opening)} if self._file.tell() == 0 else "")
 

@@ -7,7 +7,6 @@ rebuilt by the code that followed it live.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -21,6 +20,7 @@ from devrun.night.model import Cases, Shard
 from devrun.results import schema
 from devrun.results.record import Run
 from devrun.wire import rows
+from devrun.wire.files import try_lock
 from devrun.wire.rows import Row
 
 FILE = "journal.jsonl"
@@ -127,10 +127,7 @@ class Journal:
 
     def try_lock(self) -> bool:
         """Held for as long as the suite or one of its workers lives."""
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        return False
+        return try_lock(self._descriptor)
 
     def add(self, event: JournalEvent) -> None:
         # The first line end closes whatever a killed writer left unfinished.

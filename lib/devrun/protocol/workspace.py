@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import itertools
 import os
 import shutil
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from devrun.errors import Unavailable
 from devrun.targets.base import user_cache
+from devrun.wire.files import try_lock
 
 _LONGEST_PARENT = 60
 """A socket's whole path must fit in 108 bytes."""
@@ -42,8 +42,7 @@ class Workspace:
             slot = parent / str(number)
             slot.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(slot / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if try_lock(descriptor):
                 self.descriptors.append(descriptor)
                 break
             os.close(descriptor)

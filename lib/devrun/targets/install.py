@@ -22,6 +22,7 @@ from typing import IO, NamedTuple
 
 from devrun.errors import Unavailable
 from devrun.targets.base import Readiness, user_cache
+from devrun.wire.files import try_lock
 
 GLIBC_NEEDED = (2, 34)  # by the ttnn wheels
 GIGABYTES_NEEDED = 4  # at the peak, with the downloads unpacked beside the environment
@@ -75,9 +76,7 @@ def sole_installer(prefix: Path, what: str, say: Callable[[str], None]) -> Itera
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with prefix.with_suffix(".lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(lock.fileno()):
                 say(f"waiting for another run to finish installing {what}")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield lock

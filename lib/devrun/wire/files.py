@@ -1,5 +1,6 @@
-"""Writing a file that others may be reading."""
+"""Writing and locking a file that others may be using."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -18,3 +19,11 @@ def replace_text(path: Path, text: str, *, durable: bool = False, private: bool 
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -15,6 +15,7 @@ from devrun.errors import Unavailable, UserError
 from devrun.results import schema
 from devrun.results.record import CardNeed
 from devrun.targets.card import shared_files
+from devrun.wire.files import try_lock
 from devrun.wire.machine import system_path
 
 _SCHEMA = 1
@@ -61,7 +62,7 @@ class CardFile:
         os.close(self.descriptor)
 
     def try_lock(self) -> bool:
-        return shared_files.try_lock(self.descriptor)
+        return try_lock(self.descriptor)
 
     def read(self) -> Mark:
         data = os.pread(self.descriptor, _MARK_BYTES, 0)

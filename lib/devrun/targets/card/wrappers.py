@@ -19,6 +19,7 @@ from devrun.results.record import CardNeed
 from devrun.targets.card import devices, holders, shared_files
 from devrun.targets.card.devices import Card
 from devrun.targets.card.marks import CardFile
+from devrun.wire.files import try_lock
 from devrun.wire.machine import system_path
 
 LOCK = "/tmp/tt-device.lock"
@@ -39,7 +40,7 @@ class WrapperLock:
     def try_share(self) -> bool:
         # flock lets shared holders overlap for ever, so a wrapper that is already waiting goes first.
         if not self.holding and not self._is_awaited():
-            self.holding = shared_files.try_lock(self.descriptor, fcntl.LOCK_SH)
+            self.holding = try_lock(self.descriptor, fcntl.LOCK_SH)
         return self.holding
 
     def let_go(self) -> None:
@@ -50,7 +51,7 @@ class WrapperLock:
         os.close(self.descriptor)
 
     def is_taken(self) -> bool:
-        return not shared_files.try_lock(self.descriptor, fcntl.LOCK_SH)
+        return not try_lock(self.descriptor, fcntl.LOCK_SH)
 
     def copies_in(self, pid: int) -> list[str]:
         from devrun.supervise import tree
@@ -118,7 +119,7 @@ class Wrappers:
             if not self.flag_is_theirs():
                 return None
             lock.let_go()
-            if not shared_files.try_lock(lock.descriptor):
+            if not try_lock(lock.descriptor):
                 return f"{FLAG} is set, and can be taken over only once every run has ended"
             self._take_over_flag()
         except TimeoutError as error:
@@ -217,7 +218,7 @@ class Wrappers:
         try:
             # devrun holds it for an instant, but anyone can hold it for ever.
             deadline = time.monotonic() + _BRIEF_WAIT_S
-            while not shared_files.try_lock(descriptor):
+            while not try_lock(descriptor):
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"another process keeps {path} locked")
                 time.sleep(0.002)
