@@ -1,6 +1,6 @@
 """How many planted faults devrun's checks catch, beside a plain script's and a correlation.
 
-`python -m benchmarks.fault_matrix` prints the table of docs/checks.md.
+`python -m benchmarks.fault_matrix` prints the table of docs/accuracy.md.
 """
 
 from __future__ import annotations

@@ -46,4 +46,4 @@ def test_clean_ops_pass_on_100_seeds(run_probe):
 
 @pytest.mark.slow
 def test_the_docs_carry_the_matrix_as_it_is_measured():
-    assert fault_matrix.table() in (ROOT / "docs/checks.md").read_text()
+    assert fault_matrix.table() in (ROOT / "docs/accuracy.md").read_text()

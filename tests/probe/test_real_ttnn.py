@@ -31,7 +31,7 @@ def checks_that(status, row):
     return [name for name, check in row["checks"].items() if check["status"] == status]
 
 
-@pytest.mark.parametrize("name", ["probe_add.py", "probe_negate.py", "negate.cpp"])
+@pytest.mark.parametrize("name", ["probe_add.py", "negate.cpp"])
 def test_the_manual_shows_the_examples_as_they_are(name):
     assert (EXAMPLES / name).read_text() in (ROOT / "docs/writing-a-probe.md").read_text()
 

@@ -199,6 +199,7 @@ def test_a_layout_that_is_wrong_in_op_and_model_alike_is_caught(tmp_path, target
 
 @pytest.mark.dry
 def test_the_example_in_the_docs_runs(tmp_path):
-    example = (ROOT / "docs/conv-weights.md").read_text().split("```python\n")[1].split("```")[0]
+    section = (ROOT / "docs/ops.md").read_text().split("## Convolution weights")[1]
+    example = section.split("```python\n")[1].split("```")[0]
     result = devrun("--target", "dry", "--", "python", "-c", example, cwd=tmp_path)
     assert result.returncode == 0, result.stderr[-4000:]

@@ -1,4 +1,9 @@
-"""Filling tiles with elements from anywhere in a tensor, by our own kernel. docs/ops.md says why ttnn's will not do."""
+"""Filling tiles with elements from anywhere in a tensor, by our own kernel.
+
+ttnn's own routes are not exact on every chip. `embedding` takes only bfloat16 tables, `moreh_getitem` takes no float32,
+and docs/targets.md lists the faults of the others. This kernel runs on the two data-movement processors and leaves the
+compute unit out, so 32-bit values keep every bit. It aligns every read to 64 bytes, as Blackhole needs.
+"""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ class Ending(NamedTuple):
 
 
 def card_need(ending: Ending) -> CardNeed:
-    """The table in docs/hang-protocol.md. A health check that fails leads to a reset in any case."""
+    """The rules in docs/hang-protocol.md. A health check that fails leads to a reset in any case."""
     if ending.device_stopped:
         return CardNeed.RESET
     if ending.returncode is None or ending.returncode < 0 or ending.died_on_card:

@@ -13,7 +13,7 @@ import ttnn
 
 ON_BUILT_IN_SIM = Runtime.current() is Runtime.SIM and not os.environ.get("DEVRUN_VARIANT", "").startswith("ttsim")
 WRONG_IN_ITS_TTNN = ["max_pool2d-1", "kv_cache.update_cache_for_token_-0", "transformer.scaled_dot_product_attention-1"]
-"""docs/bounds.md says what is wrong with each."""
+"""docs/targets.md says what is wrong with each."""
 BEYOND_IT = ["fold", "group_norm", "experimental.group_attn_matmul", "conv1d"]
 """Their samples need a later ttnn or more cores, or stop the simulator."""
 

@@ -1,4 +1,4 @@
-"""Element-wise functions of one tensor. docs/bounds.md says how their accuracies were measured."""
+"""Element-wise functions of one tensor. docs/accuracy.md says how their accuracies were measured."""
 
 from __future__ import annotations
 
