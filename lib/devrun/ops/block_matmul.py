@@ -83,6 +83,8 @@ def product_across_cores(product: Tiles, grid: Grid) -> Any:
 
 def exact_products() -> Any:
     """Every bit of both bf16 operands, summed in float32."""
+    # ttnn 0.81.1 warns of a Wormhole accumulator fault with HiFi4, and suggests HiFi3. That would drop bits of every
+    # product, while the fault needs a sum that cancels to exactly its last bit.
     return ttnn.WormholeComputeKernelConfig(
         math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=False
     )
