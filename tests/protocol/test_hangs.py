@@ -321,26 +321,36 @@ def test_hold_keeps_the_hung_process_until_ctrl_c(tmp_path):
 
 
 HANGING_TESTS = f"""
-import sys, time
+import itertools, os, signal, sys
 {IMPORTS}
+def stay_stuck():
+    for number in itertools.count(2):
+        runtime.log_and_await_reading(runtime.dump(number, runtime.stuck(number)))
 def test_fine(): pass
 def test_hangs():
-    runtime.watch(runtime.stuck)
-    time.sleep(999)
+    # devrun knows when a core stopped only to within one look at the log, so this test lasts from the look before
+    # until the look after.
+    for text in ("At 0.001s starting\\n", runtime.dump(1, runtime.stuck(1)), "\\n"):
+        runtime.log_and_await_reading(text)
+    if os.environ["TIME_IS_UP"]:
+        signal.raise_signal(signal.SIGALRM)  # as pytest-timeout's timer does
+    stay_stuck()
 def test_next():
-    time.sleep(999)
+    open("moved on", "w").close()
+    stay_stuck()
 """
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "options", [["-p", "no:timeout"], ["--timeout=60"], ["--timeout=1.5"]], ids=["alone", "with", "moved on by"]
+    ("option", "time_is_up"),
+    [("-pno:timeout", ""), ("--timeout=60", ""), ("--timeout=60", "yes")],
+    ids=["alone", "with", "moved on by"],
 )
-def test_the_hung_test_is_named_with_or_without_pytest_timeout(tmp_path, options):
-    (tmp_path / "test_job.py").write_text(
-        HANGING_TESTS + "test_next = __import__('pytest').mark.timeout(99)(test_next)"
-    )
-    result = devrun("--stall", 2.5 if "1.5" in options[0] else STALL_S, "--", "pytest", *options, cwd=tmp_path)
+def test_the_hung_test_is_named_with_or_without_pytest_timeout(tmp_path, option, time_is_up):
+    (tmp_path / "test_job.py").write_text(HANGING_TESTS)
+    result = devrun("--stall", STALL_S, "--", "pytest", option, cwd=tmp_path, env={"TIME_IS_UP": time_is_up})
+    assert (tmp_path / "moved on").exists() == bool(time_is_up)
     assert (result.returncode, last_record(tmp_path)["case"]) == (124, "test_job.py::test_hangs")
     assert "test_job.py::test_hangs" in result.stderr
 

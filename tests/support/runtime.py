@@ -1,5 +1,6 @@
 """Stands in for tt-metal's watcher inside a test's command: it writes dumps and prints what the runtime prints."""
 
+import ctypes
 import itertools
 import os
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 KERNELS = {0: "blank", 1: "tt_metal/impl/dispatch/kernels/cq_dispatch.cpp", 2: "kernels/reader.cpp"}
 KERNELS[3] = "tt_metal/fabric/impl/kernels/edm_fabric/fabric_erisc_router.cpp"
 INTERVAL_S = 0.05
+IN_ACCESS = 1
 
 
 def record(x, y, waypoints, state="G", program=7, ids="0|2|0|0|0", device=0):
@@ -44,10 +46,23 @@ def say(text):
     print(f"2027-01-01 03:00:00.000 | info     |           Metal | {text} (watcher_server.cpp:1)", flush=True)
 
 
-def watch(scene, path=None, announce=True, mode="w"):
-    """Dump `scene(number)` for ever, on a thread."""
+def log_file(path=None):
     path = Path(path or Path(os.environ["TT_METAL_LOGS_PATH"], "generated/watcher/watcher.log"))
     path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def log_and_await_reading(text):
+    path, libc = log_file(), ctypes.CDLL(None)
+    with path.open("ab", buffering=0) as log, os.fdopen(libc.inotify_init(), "rb", buffering=0) as readings:
+        assert libc.inotify_add_watch(readings.fileno(), bytes(path), IN_ACCESS) >= 0
+        log.write(text.encode())
+        readings.read(1024)
+
+
+def watch(scene, path=None, announce=True, mode="w"):
+    """Dump `scene(number)` for ever, on a thread."""
+    path = log_file(path)
     log = path.open(mode, buffering=1)
     log.write("At 0.001s starting\nAt 0.002s attach device 0\n")
     if announce:
