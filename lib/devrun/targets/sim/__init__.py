@@ -60,9 +60,11 @@ def _cached_compiler(workspace: Path) -> list[str | Path]:
         "max_size": "1G",
         "base_dir": workspace,  # with hash_dir, lets all workspaces share results
         "hash_dir": "false",
+        "depend_mode": "true",
     }
     options = [f"{name}={value}" for name, value in settings.items()]
-    return [RECIPE.prefix / "bin" / "ccache", *options, RECIPE.prefix / SFPI_FOLDER / COMPILER]
+    ccache = RECIPE.prefix / "bin" / "ccache"
+    return ["/bin/sh", HERE / "compiler.sh", ccache, *options, RECIPE.prefix / SFPI_FOLDER / COMPILER]
 
 
 def _simulator_folder(folder: Path) -> Path:
