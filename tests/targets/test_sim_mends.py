@@ -62,3 +62,10 @@ def test_a_multicast_reaches_its_sender_only_when_asked_to_and_an_inline_write_a
     """)
     result = run_script("sim", tmp_path, "run_kernel('writes.cpp')", "--watcher", "--stall=20")
     assert result.returncode == 0, result.stderr
+
+
+def test_the_faster_cores_do_what_wolfpines_own_do(tmp_path):
+    script = Path(__file__).with_name("sim_instructions.py")
+    result = support.devrun("--target", "sim", "--", "python", script, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout) > 15_000

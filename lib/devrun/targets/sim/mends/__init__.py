@@ -6,9 +6,11 @@ is still not modelled raises NotImplementedError, which devrun reports as a limi
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
+from framework.device import tiles
 from framework.network.alignment import NoCAlignmentError
 from framework.network.multicast_order import MulticastOrderError
 from framework.network.tt_noc import NUI
@@ -21,6 +23,8 @@ from .block_floats import Matrix
 from .counters import Miscellaneous
 from .division import mend_division
 from .dst import Dst
+from .fast_cores import FastCore
+from .fast_tiles import remember_decodings, shorten_waits_and_clears, skip_idle_units
 from .load_macro import MacroVector
 from .noc import Core, Initiator, mend_second_noc, refuse_missing_core
 from .packer import Packer
@@ -32,7 +36,12 @@ ILLEGAL = (MulticastOrderError, NoCAlignmentError, RiscvBreakpoint, SemaphoreCon
 
 def mend_wolfpine() -> None:
     """Before a chip is made."""
+    # The faster cores and tiles know only these, which are the defaults.
+    os.environ.update(TT_SIM_COST_MODEL="0", TT_SIM_FIRMWARE_IDLE="1")
     mend_division()
+    remember_decodings()
+    shorten_waits_and_clears()
+    tiles.BabyRISCV = FastCore
     NUI.RequestInitiator = Initiator
     backend.MatrixUnit, backend.VectorUnit = Matrix, MacroVector
     backend.UnPackerUnit, backend.PackerUnit = Unpacker, Packer
@@ -44,5 +53,6 @@ def mend_chip(chip: Any, workers: Mapping[Core, Any]) -> None:
     for core, tile in workers.items():
         mend_second_noc(tile.get_noc_nui(1), core)
         tile.tensix_coprocessor.getBackend().dst = Dst(tile.tile_ctrl)
+        skip_idle_units(tile)
         for processor in tile.get_baby_cores():
             processor.unknown_instr_is_error = True  # it would be skipped

@@ -22,3 +22,10 @@ class Dst(DstRegister):  # type: ignore[misc]
 
     def adj32(self, row: Any) -> Any:
         return (row & 0x1F8) << 1 | row & 0x207
+
+    def getDst32b(self, row: int, column: int, isGmpool: bool = False) -> int:
+        """Wolfpine's, without its slow arithmetic on numpy's scalars."""
+        high = self.adj32(row)
+        if not self.dstRowValid[high]:
+            return 0xFFFFFFFF if isGmpool else 0
+        return (self.dstBits.item(high, column) << 16 | self.dstBits.item(high + 8, column) & 0xFFFF) & 0xFFFFFFFF

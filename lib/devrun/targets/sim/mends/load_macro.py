@@ -116,7 +116,7 @@ class MacroVector(Vector):
                 continue
             word = SFPSTORE if choice == PLAIN_STORE else config.instructionTemplate[choice - FIRST_TEMPLATE]
             template = TensixInstructionDecoder.getInstructionInfo(word)
-            name, operands = template["name"], template["instr_args"]
+            name, operands = template["name"], dict(template["instr_args"])
             if name == "SFPNOP" or PARTS.get(name, SIMPLE) != part:
                 continue
             if name not in MODELLED:
