@@ -61,6 +61,14 @@ SYNC = "Fabric Router Sync: Timeout after 9000 ms on Device 2: expected status 0
         ("dataflow buffers grow beyond max L1 size", "l1_overflow", False, "smaller blocks"),
         ("Out of Memory: no room in DRAM", "dram_overflow", False, "Deallocate"),
         ("Operation cancelled due to timeout on another rank", "other", False, "other ranks"),
+        ("No core coordinate found at location: (9, 3, TENSIX, LOGICAL)", "other", False, "hard-coded grid"),
+        ("TENSTORRENT_IOCTL_GET_DEVICE_INFO failed", "device_init", False, "dmesg"),
+        ("Trace instance 4 must exist on device 0's active sub-device manager 2", "trace", False, "released"),
+        ("Kernel binary size exceeds prefetcher cache size (9, 8)", "compile", False, "Shrink"),
+        ("ncrisc build failed. Log: ld: region `TEXT' overflowed by 12 bytes", "compile", False, "Shrink"),
+        ("brisc link failure -- cmd: cd /cache/7/firmware/brisc/ && g++", "compile", False, "runtime's own code"),
+        ("trisc0 compile failure -- cmd: cd /c/kernels/scale/1234567/trisc0", "compile", False, "kernel scale for"),
+        ("Profiler DRAM buffers were full, markers were dropped!", "other", False, "ReadDeviceProfiler"),
         ("  what():  std::bad_alloc", "other", False, "host ran out"),
     ],
 )
@@ -105,6 +113,8 @@ def test_freeing_is_advised_only_where_it_can_help(bank, advice):
         ("PCC comparison failed. Calculated: pcc=nan. Required: pcc=0.99.", "constant"),
         ("Expected PCC 0.99, got PCC 0.6", "partly"),
         ("0.6125", "partly"),
+        ("PCC of output 2: 0.11, threshold: 0.99", "unrelated"),
+        ("PCC below 0.99: 0.98", "close"),
     ],
 )
 def test_a_failed_pcc_check_is_read_by_its_value(words, meaning):
@@ -207,6 +217,26 @@ def traced(*frames):
             "   ARC Status: Success, 1 out of 1 initialized\n",
             "starting: DRAM (3 of 4 ready).",
         ),
+        ("run.sh: line 4:  71 Killed                  pytest\n", "SIGKILL"),
+        ("malloc(): unaligned fastbin chunk detected\nAborted (core dumped)", "misused memory: malloc(): unaligned"),
+        (
+            "==7==ERROR: AddressSanitizer: heap-use-after-free\n    #0 0x7f in tt::Pool::get() /src/pool.cpp:4:9\n",
+            "in tt::Pool::get (pool.cpp:4): AddressSanitizer: heap-use-after-free",
+        ),
+        ("the rings are crossed\nAborted       (core dumped)", "the line before it was: the rings are crossed"),
+        ("#0  0x7f in abort () at abort.c:7\n" + GDB.format("Pool::open")[50:], "aborted, in tt::tt_metal::Pool::open"),
+        (f"^CTraceback (most recent call last):\n{traced(USER, TTNN)}KeyboardInterrupt", "was interrupted"),
+        ("#0  0x7f in std::cv::wait<tt::Queue::drain()::$_0>(int) (this=0x1)", "ends in tt::Queue::drain."),
+        ("terminate called after throwing an instance of 'std::out_of_range'\n  what():  map::at", "out_of_range: map"),
+        ("E   Failed: DID NOT RAISE <class 'KeyError'>", "DID NOT RAISE"),
+        ("::error file=a.py,line=3::test_b[2]%0A%0AKeyError: 'k'", "test_b[2]"),
+        (">   assert pcc > 0.99\nE   assert 0.12 > 0.99", "unrelated"),
+        ("E   assert False\n--- Captured stderr call ---\nMax ATOL Delta: 3.0, PCC: 0.12", "unrelated"),
+        (logged("layer 3 failed: pcc is 0.5 but should be >=0.9", "error"), "partly right"),
+        ("FAILED a.py::test_b - RuntimeError: TT_THROW @ /a/bank_manager.cpp:4: tt::exception", "most often a buffer"),
+        ("TT_FATAL @ /a.cpp:1: ok\ninfo:\nRows differ.\nInput 1 has 7.\nbacktrace:", "Rows differ. Input 1 has 7."),
+        (f"{CORE} BRISC used invalid NoC transaction id 99 (exceeds max 15). Current kernel: a.cpp.", "the limit"),
+        ("While running kernels:\n brisc: ops/writer.cpp\n ncrisc: blank\n", "brisc: ops/writer.cpp None"),
         ("##[error]Process completed with exit code 137.", "killed"),
         (
             "May  2 10:00:00 box kernel: BUG: kernel NULL pointer dereference, address: 08\n"
@@ -225,3 +255,34 @@ def traced(*frames):
 )
 def test_stacks_and_the_runners_own_words_are_read(text, words):
     assert words in told(only(text))
+
+
+def test_a_failed_allocation_keeps_its_words_its_op_and_the_users_line():
+    message = "Out of Memory: Not enough space to allocate 64 B L1 buffer across 2 banks"
+    finding = only(
+        f"{traced(USER, TTNN)}RuntimeError: TT_THROW @ /a.cpp:1: tt::exception\ninfo:\n{message}\n"
+        "backtrace:\n --- tt::Buffer::allocate()\n --- ttnn::operations::pool::max_pool(int)\n"
+    )
+    assert finding.evidence == f"{message}, in ttnn::operations::pool::max_pool"
+    assert finding.python_line == "/app/net.py:21 in forward"
+
+
+def test_a_loose_error_stands_in_for_the_wrapper_that_relays_it():
+    assert "rank 9" in only('loc("add"): error: the operand has rank 9\nValueError: Error code: 13\n').explanation
+
+
+def test_the_error_logged_before_a_gtest_check_is_kept():
+    found = read_text(logged("Row 7 holds the wrong bytes", "error") + "/a.cpp:4: Failure\nValue of: pass\n")
+    assert ["Row 7" in finding.explanation for finding in found] == [True, False]
+
+
+@pytest.mark.parametrize("bar", [",", " \u2502 "])
+def test_tt_triages_running_operations_are_named_oldest_first(bar):
+    rows = [
+        ["Op Id", "Op Name", "Op Params", "Prev Op Name", "Devices"],
+        ["12", "Add", "N/A", "Gather", "1"],
+        ["11", "Gather", "N/A", "N/A", "0"],
+    ]
+    table = "\n".join(bar.strip(",") + bar.join(row) for row in rows)
+    assert "Gather (id 11, devices 0); Add (id 12, devices 1, after Gather)" in only(table).explanation
+    assert read_text(table.partition("\n")[0]) == []

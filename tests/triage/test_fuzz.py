@@ -49,7 +49,7 @@ def read_every_way(text):
     findings = [*read_text(text), *tracker.stuck(1), *tracker.suspects()]
     render(findings)
     for finding in findings:
-        assert len(brief(finding).splitlines()) <= 3 + bool(finding.case)
+        assert len(brief(finding).splitlines()) <= 3 + bool(finding.case) + bool(finding.python_line)
         assert salvage(Finding, json.loads(dumps(finding))) == finding
 
 

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from functools import cache
 
-from devrun.triage import crashes, device_errors, faults, host, memory, runners, setup_errors, ttsim
+from devrun.triage import (
+    crashes,
+    device_errors,
+    faults,
+    host,
+    memory,
+    runners,
+    running_ops,
+    setup_errors,
+    ttsim,
+    values,
+)
 from devrun.triage.anchors import Anchors
 from devrun.triage.rules import Rule
 
@@ -16,7 +27,9 @@ RULES = (
     *setup_errors.RULES,
     *device_errors.RULES,
     *crashes.RULES,
+    *values.RULES,
     *runners.RULES,
+    *running_ops.RULES,
 )
 """The first that matches a message wins."""
 
@@ -29,7 +42,9 @@ MARKS = (
 )
 """What comes with any failure. With the anchors of signs, these are few enough for the fast search."""
 
-LONG = frozenset({b"Traceback (most", b"Fatal Python error", b"+ Timeout +", b"failure -- cmd", b"build failed"})
+LONG = frozenset(
+    {b"Traceback (most", b"Fatal Python error", b"+ Timeout +", b"failure -- cmd", b"build failed", b"Op Params"}
+)
 """After these, the telling line may be far away."""
 
 SIGN_WORDS = frozenset(anchor for rule in RULES if rule.sign for anchor in rule.anchors)
@@ -37,10 +52,7 @@ COMMON_WORDS = (*sorted(SIGN_WORDS), *MARKS)
 ALL_WORDS = (*COMMON_WORDS, *(anchor for rule in RULES for anchor in rule.anchors))
 
 
-_LOOSE_WORDS = (
-    *(b"rror", b"fail", b"Fail", b"annot ", b"ould not", b"nable to", b"imed out", b"undefined ref"),
-    *(b"tt::", b"_ttnn", b"ttnn::", b'File "', b'"MainThread"'),
-)
+_LOOSE_WORDS = (b"rror", b"fail", b"Failed: ", b" assert ", b"undefined ref")
 
 
 def may_complain(end: bytes) -> bool:

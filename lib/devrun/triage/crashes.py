@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from devrun.results.finding import Finding, Kind
-from devrun.triage import stacks
-from devrun.triage.rules import Message, Rule, Weight, family
+from devrun.triage import stacks, text
+from devrun.triage.rules import Message, Rule, Weight, family, says
 
 if TYPE_CHECKING:
     from devrun.triage.wrappers import Entry
@@ -33,7 +33,8 @@ _BUS = (
 _DEVICE_WAITS = (
     r"CommandQueue\w{0,10}::finish|tt_metal::(?:\w{1,20}::)?(?:Finish|Synchronize)|fetch_queue_reserve_back"
     r"|completion_queue_wait_front|wait_until_cores_done|read_completion_queue|wait_for_outstanding_reads"
-    r"|wait_for_non_mmio_flush|synchronize_device"
+    r"|wait_for_non_mmio_flush|synchronize_device|clear_expected_num_workers|EventSynchronize|event_synchronize"
+    r"|read_from_non_mmio|write_to_non_mmio|set_membar_flag"
 )
 _OOPS = r"\bBUG: |general protection fault|Kernel panic|task .{1,40} blocked for more than|WARNING: CPU"
 _FIND_THE_KERNEL = "If it stays there, the device has hung. Run it again under devrun --watcher to name the kernel."
@@ -56,10 +57,24 @@ def _crash(message: Message) -> Finding:
     return Finding(Kind.OTHER, explanation, advice + _BUS * ("bus" in signal), evidence=message.quoted)
 
 
-def _abort(message: Message) -> Finding:
+def _aborted(place: str, last_words: str = "") -> Finding:
+    return Finding(
+        Kind.OTHER,
+        f"The process aborted{', ' * bool(place)}{place}.",
+        "Its reason is printed just before the abort, on stdout or on stderr.",
+        evidence=text.quote(f"the line before it was: {last_words}") if last_words else None,
+    )
+
+
+def _corruption(message: Message) -> Finding:
     place = _place(message)
-    explanation = f"The process aborted{', ' * bool(place)}{place}. Its reason is not in this text."
-    return Finding(Kind.OTHER, explanation, "Look for the message just before the abort, on stdout and on stderr.")
+    return Finding(
+        Kind.OTHER,
+        f"The host's C or C++ code misused memory{', noticed ' * bool(place)}{place}: {message.quoted}",
+        "Read the sanitizer's whole report."
+        if "Sanitizer" in message.match[0]
+        else "The damage was done earlier than it was noticed. AddressSanitizer or valgrind finds where.",
+    )
 
 
 def stack_alone(entries: list[Entry]) -> tuple[int, Finding] | None:
@@ -73,7 +88,7 @@ def stack_alone(entries: list[Entry]) -> tuple[int, Finding] | None:
         return None
     rest = entries[indexes[0] : indexes[0] + _STACK_LINES]
     lines = [line for entry in rest for line in (entry.text, *entry.frames)]
-    finding = _stack(lines) if re.search(r'tt::|ttnn|File "', " ".join(lines)) else None
+    finding = _stack(lines) if re.search(r'tt::|ttnn|tt_metal/|File "', " ".join(lines)) else None
     return (indexes[-1], finding) if finding else None
 
 
@@ -84,9 +99,17 @@ def _stack(lines: list[str]) -> Finding | None:
     if any("RobustMutex" in call for call in calls[:3]):
         advice = "devrun status lists who holds the card. A reset does not free the lock."
         return Finding(Kind.CONTENTION, f"The stack shows a wait for the driver's lock, {place}.", advice)
-    if re.search(_DEVICE_WAITS, " ".join(calls[:8]) or place):
+    if any(re.match(r"#\d .{0,40}(?:abort|std::terminate) ?\(", line) for line in lines[:12]):
+        return _aborted(place)
+    if re.search(r"/tt_llk|/tt_metal/hw/", " ".join(lines[:4])):
+        return Finding(Kind.OTHER, f"The stack is a kernel's, on the device. It ends {place}.", _FIND_THE_KERNEL)
+    # Python's own tracebacks end in these calls for any error, so they show a wait only beside Ctrl-C.
+    is_interrupted = any("KeyboardInterrupt" in line for line in lines)
+    if re.search(_DEVICE_WAITS + "|to_torch|from_device" * is_interrupted, " ".join(calls[:8]) or place):
         explanation = f"The stack shows the host {place}, where it waits for the device."
         return Finding(Kind.OTHER, explanation, _FIND_THE_KERNEL)
+    if is_interrupted:
+        return Finding(Kind.OTHER, f"The program was interrupted (KeyboardInterrupt) {place}.", _FIND_THE_KERNEL)
     return Finding(
         Kind.OTHER,
         f"The log has a stack with no error beside it. It ends {place}.",
@@ -154,6 +177,25 @@ RULES = (
         """,
     ),
     Rule(
+        (b"double free", b"free(): ", b"alloc(): ", b"munmap_chunk(", b"corrupted ", b"stack smash", b"Sanitizer: "),
+        r"(?:double free or corruption|\b(?:free|[mc]alloc|realloc|munmap_chunk)\(\): [a-z]|malloc_consolidate\(\)"
+        r"|corrupted (?:double-linked list|size vs)|stack smashing detected|(?<=[RG]: )[A-Z]\w{3,20}Sanitizer: ).*",
+        _corruption,
+        lines_after=_STACK_LINES,
+    ),
+    Rule(
+        (b"Killed",),
+        r"(?:^|(?<=\d )|(?<=9 \())Killed(?:$|\)| {2,}.*)",
+        says(
+            Finding(
+                Kind.OTHER,
+                "The process was killed (SIGKILL), most often because the host ran out of memory, or at a time limit.",
+                "Look for the OOM killer in dmesg, and at the limits of the container and the job.",
+            )
+        ),
+        weight=Weight.DEATH,
+    ),
+    Rule(
         _SIGNAL_WORDS,
         rf"(?:^|(?<=\d )|(?<=: )|(?<=\()|(?<=  )){_NAME}(?: fault| error|.point exception| instruction)\b.*",
         _crash,
@@ -161,9 +203,9 @@ RULES = (
         weight=Weight.DEATH,
     ),
     Rule(
-        (b"error: Aborted", b"Aborted (core", b"signal SIGABRT", b"Signal: Aborted"),
-        r"Fatal Python error: Aborted|Aborted \(core dumped\)|signal SIGABRT|Signal: Aborted",
-        _abort,
+        (b"error: Aborted", b"Aborted (core", b"Aborted   ", b"signal SIGABRT", b"Signal: Aborted"),
+        r"Fatal Python error: Aborted|Aborted {1,30}\(core dumped\)|signal SIGABRT|Signal: Aborted",
+        lambda message: _aborted(_place(message), "".join(message.before[-1:])),
         lines_after=_STACK_LINES,
         weight=Weight.DEATH,
     ),

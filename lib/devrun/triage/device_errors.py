@@ -166,7 +166,7 @@ RULES = (
         """
         Timed out while waiting for active ethernet core {}
         Timeout waiting for Ethernet core service
-        Timed out waiting for ETH heartbeat on device ASIC ID: {}
+        Timed out waiting for ETH heartbeat on {}
         ETH core heartbeat check failed
         waiting for eth base firmware ready
         eth base firmware not ready on core
@@ -198,6 +198,7 @@ RULES = (
         Couldn't find paired remote chip
         Physical chip id not found for eth coord
         Physical Discovery Error
+        Connections found in {} but missing in
         Inter-mesh routing validation failed
         Unable to bind the intermesh connections
         cannot have a downed link
@@ -208,6 +209,20 @@ RULES = (
         Board {} chips, but expected {} chips
         has link error on eth port
         Ethernet link errors detected
+        """,
+    ),
+    _device(
+        "An ethernet link between hosts was seen from one end only, and is not used.",
+        "If the mesh then does not fit or hangs, reset the boards of both hosts and check that cable.",
+        "Physical Discovery Warning: {}",
+        weight=Weight.SYMPTOM,
+    ),
+    _device(
+        "The kernel driver refused a request. The card may have been reset under the process, or have left the bus.",
+        "Read dmesg, and see whether tt-smi -ls still shows the card. Then start the process again.",
+        """
+        TENSTORRENT_IOCTL_GET_{} failed
+        Query mappings failed on device {}
         """,
     ),
     family(
@@ -235,7 +250,10 @@ RULES = (
     _device(
         "Cores did not finish while the device was being opened or closed. After a hang this is only a consequence.",
         _RESET,
-        "Timeout ({} ms) waiting for physical cores to finish",
+        """
+        Timeout ({} ms) waiting for physical cores to finish
+        Timeout waiting for cores to finish
+        """,
         reset=True,
     ),
     _device(

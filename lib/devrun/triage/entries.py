@@ -15,6 +15,7 @@ _TEST_STARTS = (
     r"_{1,200} (?:ERROR at \w{1,10} of )?(?P<test>[\w.]{0,100}[Tt]est\w{0,200}(?:\[.{0,600}\])?) _{1,200}$",
 )
 _PANIC = r"thread '.{0,60}?' (?:\(\d{1,9}\) )?panicked at (?:'(?P<words>.*)', )?(?P<source>\S{1,300}?):?$"
+_THROWN = r"throwing an instance of '(std::(?!runtime_error)[\w:]{1,60})'"
 _OWN_LINE = (
     r"terminate called|backtrace:|stack backtrace|note: |info:|Last (?:waypoint|debug)|While running|Device \d"
     r"|\w{0,20}risc\w? ?:|Watcher |Traceback|File \"|Aborted|assert\b|collect2|\S{1,300}:\d{1,6}[:\s]|\S{1,100}[@$]"
@@ -27,6 +28,8 @@ _REST = (
     r"[a-z][a-z/-]{0,30}(?:[ ,.]|$)|\d{1,20}(?: ?B\b| (?!failed|passed)[a-z]|$)|\((?!base|venv|gdb)|\w{1,8}\[addr="
     r"|(?:B|L1|DRAM|NOC\d?|ARC|ETH)\b"
 )
+_NO_MESSAGE = r"[=_\[#\"-]|FAILED|ERROR|PASSED|Fatal|Segm|During|The above|\d|\S*$"
+"""After the header of an exception, these are the runner's own lines."""
 _SEQUELS = ("Current kernel:", "kernel: ", "Note that ", "L1 buffer allocated")
 """Sentences that end a message, and that an editor likes to start a line with."""
 
@@ -74,6 +77,9 @@ class _Reader:
             self._caller = frame
         if entry.level is Level.RAISED or entry.macro:
             entry.caller, self._caller = str(self._caller or ""), None
+        # The standard library's own messages, such as `map::at`, say little without their type.
+        if entry.level is Level.RAISED and self.entries and (thrown := re.search(_THROWN, self.entries[-1].text)):
+            entry.text = entry.text if thrown[1] in entry.text else f"{thrown[1]}: {entry.text}"
         self._name_the_test(entry)
         if entry.text.startswith(("====", "[  FAILED  ]")):
             self._test = ""
@@ -112,7 +118,7 @@ class _Reader:
             return False
         elif not last.text and (last.macro or last.exception == "panic"):
             # After a header with no `info:`, a line of the runner's own is not the message.
-            if self._info_prefix is None and (entry.level or re.match(r"[=_\[-]|FAILED|ERROR|Aborted|\d|\S*$", words)):
+            if self._info_prefix is None and (entry.level or re.match(f"Aborted|{_NO_MESSAGE}", words)):
                 return False
             last.text = words
         elif not entry.level and not last.is_summary and self._continues(last, entry, words):
@@ -127,6 +133,11 @@ class _Reader:
         if re.match(_OWN_LINE, words) or last.is_from_pytest != entry.is_from_pytest or stacks.is_frame(last.text):
             return False
         if last.is_from_pytest or (last.level >= Level.ERROR and last.text.endswith(":")):
+            return True
+        is_heading = last.level is Level.RAISED or (last.text.endswith(":") and "rror" in last.text)
+        if is_heading and entry.is_indented and not last.is_indented and not stacks.is_frame(words):
+            return True
+        if self._info_prefix is not None and not re.match(_NO_MESSAGE, words):
             return True
         # Only a line that was full can have been wrapped, and the logger's note of the source ends a message.
         if self._width < 50 or stacks.is_frame(words) or (last.logger and last.source):

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from devrun.results.finding import Finding, Kind, Place
 from devrun.triage import text
-from devrun.triage.rules import Message, Rule, SignKind, says
+from devrun.triage.rules import Message, Rule, SignKind, Weight, says
 
 _NOC_ADVICE = {
     "align": "Give source and destination the same alignment: 16 bytes in L1, and for DRAM reads 32 (64 on "
@@ -21,12 +21,15 @@ _NOC_ADVICE = {
     "underflow": "The address lies below usable memory. Look for an address argument that is 0 or unset.",
     "overflow": "Address plus length runs past the end of memory. Check the page index, the page size and the length.",
     "zero length": "Skip the transfer when its size is 0, as on a core that was given no work.",
+    "linked": "A linked multicast must be followed by another on the same channel. Leave the last one unlinked.",
     "multicast": "Check the multicast rectangle: worker cores only, and on NoC 1 start and end are swapped.",
 }
 _NOC_DEFAULT = "Check the coordinates, address and length of the transfer, and the runtime arguments they come from."
 _ASSERT_ADVICE = {
     "pending NOC": "Add the barrier that the message names before the kernel returns.",
     "runtime arg": "The kernel reads more runtime arguments than the host set for this core. Compare the two lists.",
+    "transaction id": "Use a transaction id within the limit that the message gives.",
+    "command buffer": "Set the NoC transaction id back to 0 before the kernel returns.",
     "hardware fault": "Look for a wild or misaligned pointer in the kernel.",
 }
 _ASSERT_DEFAULT = (
@@ -117,6 +120,11 @@ def _old_transfer(message: Message) -> Finding:
     )
 
 
+def _context_alone(message: Message) -> Finding:
+    kernels = [line for line in message.after if re.match(rf"{text.RISC} ?: (?!blank)", line)]
+    return replace(_stopped(Kind.OTHER, "it found a fault", _CUT), evidence=text.quote(", ".join(kernels)) or None)
+
+
 _CUT = "The lines that name the core are missing: look for them in the console output, not in watcher.log."
 _CONTEXT_LINES = 24
 _NEXT_FAULT = r"Watcher (?:detected NOC|stopped)| using noc\d |tripped an assert|Current kernel: "
@@ -133,9 +141,15 @@ RULES = (
         text.CORE,
     ),
     Rule(
-        (b"tripped an assert", b"runtime arg index out", b"inter-kernel data race", b"hardware fault occ"),
+        (
+            b"tripped an assert",
+            b"runtime arg index out",
+            b"inter-kernel data race",
+            b"hardware fault occ",
+            b"d invalid N",
+        ),
         rf"(?P<risc>{text.RISC}) (?P<what>(?:tripped an assert|accessed \w{{1,10}} runtime arg index out of bounds"
-        r"|detected an inter-kernel data race|hardware fault occurred).*)",
+        r"|detected an inter-kernel data race|hardware fault occurred|(?:used|detected) invalid N[oO]C).*)",
         _assert,
         SignKind.DEVICE_STOPPED,
         _CONTEXT_LINES,
@@ -187,6 +201,7 @@ RULES = (
         says(_stopped(Kind.OTHER, "it found a fault", "Read the watcher's own message, earlier in the output.")),
         SignKind.DEVICE_STOPPED,
     ),
+    Rule((b"While running kernels",), r"^While running kernels:", _context_alone, lines_after=5, weight=Weight.SYMPTOM),
     Rule(
         (b"went down after training",),
         r"Watcher detected that active eth link .*",

@@ -16,6 +16,17 @@ _TIMEOUT = Finding(
     "Run again with --watcher to name the core and the kernel. If one operation really takes this long, raise --stall.",
     reset=True,
 )
+_OWN_CODE = (
+    " This is the runtime's own code. Unless you changed it, check that sfpi, the runtime's files and its library are "
+    "of one release, and clear the kernel cache."
+)
+_TOO_LARGE = (
+    r"section \S{1,60} (?:will not fit in region|LMA \S{1,40} overlaps section).*|region \S{1,60} overflowed by.*"
+)
+_SHRINK = (
+    "Shrink the kernel's code, data or runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1 and "
+    "TT_METAL_WATCHER_DISABLE_ETH=1, as --watcher does, and then TT_METAL_WATCHER_DISABLE_DISPATCH=1."
+)
 LOCK_WAIT = "The driver waited for the lock"
 _DEVICE_OPENED = r"devices in cluster completed|AI CLK for device|Watcher (?:log file|attached)|Closing user mode"
 
@@ -44,10 +55,14 @@ def _lock_wait(message: Message) -> Finding | None:
 
 def _build_failure(message: Message) -> Finding:
     match = message.match
+    folder = re.search(r"/(?:firmware/(?:[a-z_]{0,20}risc)|kernels/(\w{1,200})/\d{6})", match.string)
+    what = "A kernel or firmware" if not folder else f"The kernel {folder[1]}" if folder[1] else "The firmware"
+    is_the_runtimes = folder and (folder[1] or "cq_").startswith(("cq_", "fabric_"))
     finding = Finding(
         Kind.COMPILE,
-        f"A kernel or firmware for {match['risc']} did not build.",
-        "Fix the first error that the compiler or linker gave. The card is not at fault.",
+        f"{what} for {match['risc']} did not build.",
+        "Fix the first error that the compiler or linker gave. The card is not at fault."
+        + _OWN_CODE * bool(is_the_runtimes),
         risc=text.risc_name(match["risc"]),
     )
     lines = [match.string[match.end() :], *message.after]
@@ -59,6 +74,9 @@ def _build_failure(message: Message) -> Finding:
             "it with the kernel. Writing that code another way may avoid it.",
             evidence=text.quote(crash[0]),
         )
+    elif too_large := re.search(_TOO_LARGE, "\n".join(lines)):
+        explanation = f"{what} for {match['risc']} does not fit its processor's memory."
+        return replace(finding, explanation=explanation, next_step=_SHRINK, evidence=text.quote(too_large[0]))
     pattern = r"(?<!\S)(\S{1,500}?):\d{1,7}(?::\d{1,7})?: (?:fatal |internal compiler )?error: .*|\bld: (?!warning).*"
     error = next(filter(None, (re.search(pattern, line) for line in lines)), None)
     if not error:
@@ -99,12 +117,42 @@ RULES = (
     family(
         Kind.COMPILE,
         "The program's kernels and arguments do not fit the space that L1 keeps for them.",
-        "Shrink the kernels or their runtime arguments. Under the watcher, set TT_METAL_WATCHER_NOINLINE=1 and "
-        "TT_METAL_WATCHER_DISABLE_ETH=1, as --watcher does, and then TT_METAL_WATCHER_DISABLE_DISPATCH=1.",
+        _SHRINK,
         """
         Program size ({}) too large for kernel config buffer
         segment[{} overflows region
+        Kernel binary size exceeds
+        runtime args targeting kernel {} are too large
         """,
+    ),
+    Rule(
+        (b"will not fit in region", b"overlaps section", b"' overflowed by"),
+        _TOO_LARGE,
+        says(Finding(Kind.COMPILE, "A kernel or firmware does not fit its processor's memory.", _SHRINK)),
+        weight=Weight.SYMPTOM,
+    ),
+    family(
+        Kind.OTHER,
+        "The host gave up waiting for the device, or closed it with work still queued. The device may have hung.",
+        "Look for an earlier error. If there is none, run again with --watcher to name the core and the kernel.",
+        """
+        This may indicate a device hang or timeout
+        Timeout waiting for device to send acknowledgement
+        """,
+        weight=Weight.SYMPTOM,
+    ),
+    family(
+        Kind.OTHER,
+        "The device profiler's buffers filled up, so its report lacks operations.",
+        "Call ttnn.ReadDeviceProfiler more often, or profile fewer operations.",
+        "Profiler DRAM buffers were full",
+        weight=Weight.HAZARD,
+    ),
+    family(
+        Kind.TRACE,
+        "The trace that was asked for does not exist on this device.",
+        "Check that it was not released, and that the sub-device manager of its capture is the active one.",
+        "Trace instance {} must exist on",
     ),
     family(
         Kind.COMPILE,

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from devrun.errors import UserError, why_unreadable
 from devrun.results.finding import FAULTS, Finding, Kind
-from devrun.triage import dumps, past_dumps, text, tt_triage
+from devrun.triage import dumps, past_dumps, runners, text, tt_triage
 from devrun.triage.anchors import Anchors
 from devrun.triage.console import ConsoleScanner
 from devrun.triage.ranking import rank
@@ -31,7 +31,7 @@ _SESSION_PASSED = (
     r"(?:\n(?:.{0,80}\| (?:info|INFO) .*|.{0,40}\[  SKIPPED \].*|[ \t]*))*\Z"
 )
 """The runtime logs the closing of its devices after the runner's last line."""
-_END = 4096
+_END = 1 << 15
 
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16; convert it with iconv -f utf-16 -t utf-8",
@@ -63,6 +63,7 @@ class _Logs:
         self._has_a_verdict = has_a_verdict
         self._found: list[Finding] = []
         self._dumps: list[tuple[str, dict[int, str]]] = []
+        self._ends: list[str] = []
 
     def add_file(self, path: Path) -> None:
         """`-` is stdin."""
@@ -97,15 +98,22 @@ class _Logs:
             end = (end + block[-_END:])[-_END:]
         scanner.finish()
         found = scanner.findings(stands_alone=not self._has_a_verdict)
-        if sessions <= 1 and re.search(_SESSION_PASSED, text.plain(end)):
+        if sessions <= 1 and re.search(_SESSION_PASSED, text.plain(end[-4096:])):
             found = [finding for finding in found if finding.kind in FAULTS or finding.reset]  # the rest were expected
+        elif not (self._has_a_verdict or b"rmsg:" in end or b"Kernel Callstack" in end):
+            self._ends.append(text.plain(end))
         self._found += [*found, *tt_triage.read(report.text())]
         self._dumps.append((watcher.text(), kernel_names or {}))
 
     def findings(self, *, hang_is_proven: bool = False) -> list[Finding]:
         proven = hang_is_proven or any(finding.kind is Kind.DISPATCH_TIMEOUT for finding in self._found)
         hangs = [hang for log, names in self._dumps for hang in past_dumps.read(log, names, hang_is_proven=proven)]
-        return rank([*hangs, *self._found])
+        found = [*hangs, *self._found]
+        if self._ends and all(finding.next_step == runners.LOOK_FURTHER for finding in found):
+            from devrun.triage import endings
+
+            found = [*(finding for end in self._ends for finding in endings.read(end)), *found]
+        return rank(found)
 
 
 def read_logs(paths: Iterable[Path], *, hang_is_proven: bool = False, has_a_verdict: bool = False) -> list[Finding]:

@@ -31,6 +31,12 @@ def _number(before: str, match: re.Match[str], after: str = " ?B") -> int | None
     return int(found[1]) if found else None
 
 
+def _evidence(message: Message) -> str:
+    """The message, and the op that asked for the memory if its backtrace names one."""
+    op = re.search(r"ttnn::(?:operations|prim)::[\w:]{1,120}\w", " ".join(message.entry.frames))
+    return message.quoted + (f", in {op[0]}" if op else "")
+
+
 def _out_of_memory(message: Message) -> Finding:
     match = message.match
     kind, advice = _BY_MEMORY[match["memory"]]
@@ -55,7 +61,10 @@ def _out_of_memory(message: Message) -> Finding:
     else:
         shortfall = f" Each bank needs {_size(need)}; the log does not say how much was free."
     return Finding(
-        kind, f"A buffer of {_size(int(match['size']))} does not fit in {match['memory']}.{shortfall}", advice
+        kind,
+        f"A buffer of {_size(int(match['size']))} does not fit in {match['memory']}.{shortfall}",
+        advice,
+        evidence=_evidence(message),
     )
 
 
@@ -67,6 +76,7 @@ def _clash(message: Message) -> Finding:
         Kind.L1_OVERFLOW,
         f"An operation's {match['buffers']} overlap tensors that live in L1{by}.",
         f"Deallocate L1 tensors before this operation, or move them to DRAM. {_SMALLER_BUFFERS} if that is not enough.",
+        evidence=_evidence(message),
     )
 
 
@@ -74,7 +84,12 @@ def _beyond(message: Message) -> Finding:
     match = message.match
     need, limit = _number("grow to", match), _number("max L1 size of", match)
     by = f": they reach {need} B of {limit} B, over by {_size(need - limit)}" if need and limit and need > limit else ""
-    return Finding(Kind.L1_OVERFLOW, f"An operation's {match['buffers']} do not fit in L1{by}.", f"{_SMALLER_BUFFERS}.")
+    return Finding(
+        Kind.L1_OVERFLOW,
+        f"An operation's {match['buffers']} do not fit in L1{by}.",
+        f"{_SMALLER_BUFFERS}.",
+        evidence=_evidence(message),
+    )
 
 
 def _trace_region(message: Message) -> Finding:
@@ -85,6 +100,7 @@ def _trace_region(message: Message) -> Finding:
         Kind.TRACE,
         f"The live traces need {_size(need)}, more than the trace region{by}.",
         f"Pass trace_region_size={need} or more to open_device, or release traces that are no longer needed.",
+        evidence=message.quoted,
     )
 
 
@@ -93,7 +109,7 @@ _STATIC = r"(?:Statically allocated )?(?P<buffers>(?:circular|dataflow) buffers)
 
 def _out_of(memory: str) -> Rule:
     pattern = rf"Not enough space [a-z ]{{0,40}}to allocate (?P<size>\d{{1,20}}) B (?P<memory>{memory})\b.*"
-    return Rule((f" B {memory} ".encode(),), pattern, _out_of_memory)
+    return Rule((f" B {memory} ".encode(),), f"(?:Out of Memory: )?{pattern}", _out_of_memory)
 
 
 def _shortened(message: Message) -> Finding:

@@ -86,6 +86,8 @@ def _merge(first: Finding, second: Finding) -> Finding:
     """The fuller account, with its gaps filled from the other."""
     best, other = sorted((first, second), key=_gaps)
     gaps = ["device", "core", "core_type", "grid", "evidence", "op", "arguments", "python_line", "case", "repro"]
+    if (other.evidence or "").startswith(best.evidence or "\n"):
+        best = replace(best, evidence=other.evidence)
     if _agree(best.risc, other.risc):
         gaps += ["risc", "waypoint", "kernel"]
     return replace(

@@ -118,7 +118,6 @@ RULES = (
         """
         BAR{}mapping failed for device {}
         has no BAR{} mapping
-        Query mappings failed on device {}
         Failed to map bar0 for {}
         PCI bar could not be mapped
         """,
@@ -197,6 +196,17 @@ RULES = (
         SetFabricConfig({}) is not allowed while devices
         All devices must be opened for Fabric
         Modifying control plane requires no devices to be active
+        """,
+    ),
+    family(
+        Kind.OTHER,
+        "The program names a core that this chip does not have. Grids differ by chip, harvesting and dispatch cores.",
+        "Compare the core in the message with compute_with_storage_grid_size(), and look for a hard-coded grid.",
+        """
+        No core coordinate found at location
+        No core type found for system
+        exceeds device compute grid
+        cannot be placed on dispatch cores
         """,
     ),
     family(

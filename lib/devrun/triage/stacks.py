@@ -9,20 +9,21 @@ from typing import NamedTuple
 
 _PYTHON = (
     r'File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,7}),? in (?P<function>\S{1,200})',
-    r"(?P<file>\S{1,500}\.py):(?P<line>\d{1,7}): in (?P<function>\S{1,200})",
+    r"(?:File )?(?P<file>\S{1,500}\.py):(?P<line>\d{1,7})[:,] in (?P<function>[^\s(]{1,200})",  # pytest, IPython
     r"(?P<function>[\w<>]{1,200}) \((?P<file>\S{1,500}\.py):(?P<line>\d{1,7})\)$",
 )
 _NATIVE = (
-    r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^(]{1,2000}?) ?\(.*?(?: at (?P<place>\S{1,500}:\d{1,7}))?$",
+    r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^(]{1,2000}?) ?\(.*?"
+    r"(?: (?:at )?(?P<place>\S{1,500}?:\d{1,7})(?::\d{1,4})?)?$",
     r"(?:\[ ?\d{1,2}\]|---) \S{1,500}?\((?P<function>\w{1,2000})\+0x(?P<place>)",
     r"(?:---|\d{1,2}\.|[\w.]{1,60}\.so[\d.]{0,12}!) ?(?P<function>(?:\w{1,20} )?\w{1,40}::[^(]{1,2000})"
     r"(?:.*\((?P<place>/[^\s(]{1,500}:\d{1,7})\)$)?",
 )
 _LIBRARY = (
-    r"-packages/|/lib/python\d|^<|ttnn/(?:decorators|operations/|device\.py|distributed/)|(?:^|/)_pytest/|pluggy/"
+    r"-packages/|/lib/python\d|^<|ttnn/(?:ttnn/|decorators|operations/|device\.py|distributed/)|(?:^|/)_pytest/|pluggy/"
 )
 _PLUMBING = (
-    r"\?\?|_|std::|(?:py|nano)bind|Py|gsignal|raise|abort|(?:pthread|clock)_|mem(?:cpy|move|set)|<signal|operator"
+    r"\?\?|_|std::|(?:py|nano)bind|Py|gsignal|raise|abort|(?:pthread|clock)_|mem(?:cpy|move|set)$|<signal|operator"
 )
 _THREAD = r"(?:Current thread|Thread|~{1,80} Stack of) "
 _MAX_CALLS = 3
@@ -69,7 +70,9 @@ def native_calls(lines: Sequence[str]) -> list[str]:
 def where(lines: Sequence[str]) -> str:
     """Such as `in ttnn's to_torch, called from net.py:57 in project`, for the thread that matters. May be empty."""
     frames = _python_stack(lines)
-    op = next((f.function for f in frames if "ttnn/" in f.file and not re.search(r"decorators\.py$", f.file)), None)
+    op = next(
+        (f.function for f in frames if "ttnn/" in f.file and not re.search(r"(?:decorators|tracer)\.py$", f.file)), None
+    )
     user = next((frame for frame in frames if frame.is_the_users), None)
     inner = frames[: frames.index(user)] if user else frames
     calls = native_calls(lines)[:_MAX_CALLS]
@@ -111,4 +114,8 @@ def _without_templates(name: str) -> str:
     """And without a return type."""
     for _ in range(12):
         name = re.sub(r"<[^<>]*>", "", name)
+    # A name is cut at its first bracket, which may be that of a lambda's function among its template arguments.
+    name, _, arguments = name.partition("<")
+    if own := name.startswith("std::") and re.search(r"tt(?:nn)?::[\w:]{1,200}$", arguments):
+        return own[0]
     return (name.split() or [""])[-1][:200]

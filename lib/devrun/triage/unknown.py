@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from devrun.results.finding import Finding, Kind
-from devrun.triage import text
+from devrun.triage import stacks, text
 from devrun.triage.rules import Weight
 from devrun.triage.wrappers import Entry, Level
 
@@ -20,6 +20,7 @@ _BY_SOURCE = {
     r"/fabric/|^Fabric$": _FABRIC,
     r"/allocator/": "tt-metal's allocator",
     r"/jit_build/|^BuildKernels$": "tt-metal's kernel build",
+    r"tt-mlir/(?!.*tt-metal/)|^RuntimeTT": "tt-mlir",
     r"profiler": "tt-metal's profiler",
     r"tt_metal/|^(?:Metal|Always|LLRuntime|Op|Device|Dispatch|Distributed|Test)$": "tt-metal",
 }
@@ -35,11 +36,16 @@ _COMPLAINT = (
     r"|.{0,600}?(?:Check failed: |Assertion [`'].{1,500} failed|undefined reference to "
     r"| failed with (?:error|exit|code|status))"
 )
-_GRUMBLE = r"(?:\S{1,300}: )?(?:Failed to|Could not|Cannot|Unable to|Timed out) \w"
-"""Programs say this much in passing, so it counts only as their last word."""
+_USUAL_THROWS = {
+    "system_memory_manager.cpp": "a timeout of the device, after a hang",
+    "bank_manager.cpp": "a buffer that does not fit in L1 or DRAM",
+    "program.cpp": "circular buffers that do not fit in L1",
+    "build.cpp": "a kernel that did not build",
+}
+"""pytest's summary and CI's annotations keep only an error's header."""
 _RELAYED = (
     r"Error code: \d|Bad StatusOr access|Engine ?[Cc]ore (?:init|enc)|returned non-zero exit|ChildFailedError"
-    r"|Engine process failed|See (?:root cause|stack trace) above"
+    r"|Engine process failed|See (?:root cause|stack trace) above|failed with exception!|System error message"
 )
 """What a wrapper raises after the real error has been printed."""
 _READ_THE_TRACEBACK = "Read the traceback in the output."
@@ -53,18 +59,16 @@ def weight(entry: Entry) -> Weight | None:
         return Weight.CAUSE
     if entry.level is Level.ERROR and len(entry.text) > 12:
         return Weight.SURVIVABLE if _component(entry) else Weight.SYMPTOM
-    return Weight.SYMPTOM if re.match(_COMPLAINT, entry.text) or is_grumble(entry) else None
-
-
-def is_grumble(entry: Entry) -> bool:
-    return entry.level is Level.BARE and bool(re.match(_GRUMBLE, entry.text))
+    return Weight.SYMPTOM if re.match(_COMPLAINT, entry.text) else None
 
 
 def finding(entry: Entry) -> Finding:
     # The logger's own header file is not where an error comes from.
     has_place = ":" in entry.source and "assert." not in entry.source
     place = ": ".join(filter(None, [f"{entry.macro or 'from'} {entry.source}", entry.condition])) if has_place else ""
-    evidence = text.quote(", ".join(filter(None, [place, entry.caller and f"called at {entry.caller}"]))) or None
+    # With no message or no line, the stack is all that tells this error from another.
+    stack = "" if has_place and entry.text else stacks.where(entry.frames)
+    evidence = text.quote(", ".join(filter(None, [place, stack, entry.caller and f"called at {entry.caller}"]))) or None
     who, words = _component(entry), text.quote(entry.text)
     if not who and entry.exception not in ("", "panic"):
         explanation = f"Python raised {entry.exception}{': ' * bool(words)}{words}"
@@ -76,6 +80,8 @@ def finding(entry: Entry) -> Finding:
         words, step = entry.condition or entry.source, "Read the check at the line given, which has no message."
     elif not words:
         words, step = entry.condition or entry.source, "Its message, if it has one, is missing from this text."
+        if usual := entry.macro == "TT_THROW" and _USUAL_THROWS.get(entry.source.rpartition("/")[2].partition(":")[0]):
+            step += f" From that file it is most often {usual}."
     else:
         step = "Read the check at the line given." if has_place else "Read the lines before it."
     return Finding(
@@ -90,6 +96,10 @@ def has_advice(finding: Finding) -> bool:
     return not finding.next_step.startswith((text.NO_ADVICE, _READ_THE_TRACEBACK))
 
 
+def is_relayed(entry: Entry) -> bool:
+    return bool(re.search(_RELAYED, entry.text))
+
+
 def is_repeat(entry: Entry, others: Sequence[Entry], known: Sequence[Entry]) -> bool:
     """Whether another error says more fully what this one says. `known` are those that have a rule."""
     whole = [other for other in others if other is not entry and other.text and not other.is_summary]
@@ -97,8 +107,9 @@ def is_repeat(entry: Entry, others: Sequence[Entry], known: Sequence[Entry]) -> 
         return True
     if entry in known:
         return False
-    if re.search(_RELAYED, entry.text) or (entry.exception == "Exception" and not (entry.text or entry.macro)):
-        return any(not re.search(_RELAYED, other.text) for other in whole)
+    is_empty = entry.exception in ("Exception", "RuntimeError") and not (entry.text or entry.macro)
+    if is_empty or is_relayed(entry):
+        return not all(map(is_relayed, whole))
     stem = entry.text.removesuffix("...")
     if (entry.macro and not stem) or (stem != entry.text and "TT_".startswith(stem[:3])):
         # Only the header is left. Beside an error of the runtime that has no header, it is that one's.

@@ -46,6 +46,7 @@ class Entry:
     """pytest's one line for a failed test, which it cuts to the terminal's width."""
     is_from_pytest: bool = False
     """It stood behind pytest's `E`."""
+    is_indented: bool = False
 
 
 _MAX_LINE = 1 << 14
@@ -53,7 +54,7 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 """Chat programs and word processors change these in what is pasted."""
 _PREFIX = "|".join(
     [
-        r"\ufeff",
+        r"\ufeff|\^[CZ]",
         r"(?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?)?\[?\d{4}-\d\d-\d\dT[\d:.]{8,20}(?:Z|[+-][\d:]{4,5})\]?"
         r"(?: std(?:out|err) [FP])?(?: |$)",  # GitHub, Jenkins, Kubernetes
         r"\[\d\d:\d\d:\d\d\] ",
@@ -74,8 +75,8 @@ _ANNOTATION = r"##\[error\]|::error(?: [^:]{0,500}(?::[^:]{1,200}){0,4})?::|Erro
 _LEVEL = r"(?P<level>(?i:trace|debug|info|success|warn(?:ing)?|error|critical|fatal))"
 _LOGGERS = (
     rf"\| {_LEVEL} {{0,8}}\| {{0,20}}(?P<logger>\w{{1,30}}) \|(?: |$)",  # the runtime's, since 2025
-    rf"\| {_LEVEL} {{0,8}}\| (?P<logger>[\w.:<>/]{{1,200}}) {{1,20}}- ",  # loguru's, and the driver's until then
-    rf"\b(?P<logger>[A-Z]\w{{0,30}}) \| {_LEVEL} {{0,8}}\|(?: |$)",  # the runtime's until then
+    rf"(?:^|\| ){_LEVEL} {{0,8}}\| (?P<logger>[\w.:<>/]{{1,200}}) {{1,20}}- ",  # loguru's, and the driver's until then
+    rf"\b(?P<logger>[A-Z]\w{{0,30}}) \| {{1,8}}{_LEVEL} {{0,8}}\|(?: |$)",  # the runtime's until then, and tt-mlir's
     rf"\] \[{_LEVEL}\] (?:\[[\w.]{{1,60}}:\d{{1,6}}\] )?(?:\[(?P<logger>\w{{1,30}})\] )?",
     r"(?P<logger>[\w.]{1,60}):\d{1,6} {1,8}(?P<level>ERR|WARN|INFO|FATL)\| ",  # tt-xla
     rf"\d - (?:(?P<logger>[\w.]{{1,80}}) - )?{_LEVEL}(?: -|:) ",  # Python's logging
@@ -90,7 +91,10 @@ _CARRIERS = (
     r'^\{.{0,4000}"(?:error|message)": "(?P<words>(?:\w{1,60}(?:Error|Exception): |TT_)(?:[^"\\]|\\.)*)',
 )
 """Those who report an exception that another raised."""
-_TYPE = r"(?:\w{1,60}\.){0,8}(?P<type>(?:[A-Z]\w{0,60})?(?:Error|Exception|Expired)|Failed(?=: Timeout))"
+_TYPE = (
+    r"(?:\w{1,60}\.){0,8}"
+    r"(?P<type>(?:[A-Z]\w{0,60})?(?:Error|Exception|Expired)|Failed(?=: Timeout)|[A-Z]\w{1,60}Failed)"
+)
 _MACRO = r"\b(?P<macro>TT_(?:THROW|FATAL|ASSERT))(?: @ (?P<source>\S{1,500}?):?(?: (?P<condition>.*))?$|: )"
 _CODE = (
     r"(?:\S{1,300}[:-]\d{1,6}[:-])?[\s>+|\d-]{0,60}"
@@ -102,6 +106,8 @@ _EXCUSED = r"\b(?:XFAIL|SKIPPED|XPASS)\b|\] PASSED\b"
 
 def lines_of(log: str) -> Iterator[str]:
     """The lines as they were printed, where a file format has escaped them."""
+    # With -s, pytest ends no line after an outcome, and the logger's prefix would swallow it.
+    log = re.sub(r"(PASSED|FAILED)(?=\d{4}-\d\d-\d\d | {2,30}\w{1,20} \| )", "\\1\n", log)
     for line in (log if log.isascii() else log.translate(_TYPOGRAPHY)).split("\n"):
         if line.startswith('{"log":'):  # Docker's files
             with contextlib.suppress(ValueError, RecursionError):
@@ -118,12 +124,15 @@ def lines_of(log: str) -> Iterator[str]:
 
 def unwrap(line: str) -> Entry | None:
     """None for source code. That may quote an error, as may the name and the reason of a test that did not fail."""
-    line = re.sub(rf"^{_PREFIXES}", "", line, count=1).rstrip().rstrip("`")
-    entry = Entry(line)
+    line = re.sub(rf"^{_PREFIXES}", "", line, count=1).rstrip()
+    line = line.rstrip("`") if line.count("`") % 2 else line
+    entry = Entry(line, is_indented=line.startswith((" ", "\t")))
     if mark := re.match(r" {0,8}E(?: {2,}|$| (?=\w{1,60}Error))", line):
         entry.is_from_pytest, entry.text = True, line[mark.end() :]
     elif mark := re.match(_ANNOTATION, line):
         entry.level, entry.logger, entry.text = Level.ERROR, "CI", line[mark.end() :]
+        if re.fullmatch(r"(?:\w{1,100}\.)?test\w{1,200}(?:\[.*\])?", entry.text):
+            return Entry("", test=entry.text)
     elif outcome := re.search(_EXCUSED, line):
         # With workers, or after another name, the outcome is not that of the test whose output came last.
         return Entry(
@@ -179,6 +188,8 @@ def _take_off_exception(entry: Entry) -> None:
             entry.level = Level.ERROR if is_in_a_sentence else Level.RAISED
     elif entry.text.startswith("assert ") and (entry.is_from_pytest or entry.is_summary):
         entry.exception, entry.level = "AssertionError", Level.RAISED
+    elif entry.text.startswith("Failed: ") and (entry.is_from_pytest or entry.is_summary):
+        entry.exception, entry.level, entry.text = "Failed", Level.RAISED, entry.text.removeprefix("Failed: ")
     # The runtime nests its errors, and the innermost is the cause.
     while "TT_" in entry.text and (found := re.search(_MACRO, entry.text)):
         entry.macro, entry.text = found["macro"], entry.text[found.end() :]
