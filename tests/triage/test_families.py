@@ -228,6 +228,10 @@ def traced(*frames):
         (f"^CTraceback (most recent call last):\n{traced(USER, TTNN)}KeyboardInterrupt", "was interrupted"),
         ("#0  0x7f in std::cv::wait<tt::Queue::drain()::$_0>(int) (this=0x1)", "ends in tt::Queue::drain."),
         ("terminate called after throwing an instance of 'std::out_of_range'\n  what():  map::at", "out_of_range: map"),
+        ("E   KeyError: 'k'\n\nnets/head.py:7: KeyError\n", "called at nets/head.py:7"),
+        (" - FAILED a.py::test_b[1]\n   KeyError: 'k'", "a.py::test_b[1]"),
+        ("ValueError: Error code: 13", "look above it"),
+        ("[ 2] /l/libtt_metal.so(_ZN2tt5Queue4pushEv+0x1)[0x7f]", "ends in tt::Queue::push"),
         ("E   Failed: DID NOT RAISE <class 'KeyError'>", "DID NOT RAISE"),
         ("::error file=a.py,line=3::test_b[2]%0A%0AKeyError: 'k'", "test_b[2]"),
         (">   assert pcc > 0.99\nE   assert 0.12 > 0.99", "unrelated"),
@@ -260,11 +264,19 @@ def test_stacks_and_the_runners_own_words_are_read(text, words):
 def test_a_failed_allocation_keeps_its_words_its_op_and_the_users_line():
     message = "Out of Memory: Not enough space to allocate 64 B L1 buffer across 2 banks"
     finding = only(
-        f"{traced(USER, TTNN)}RuntimeError: TT_THROW @ /a.cpp:1: tt::exception\ninfo:\n{message}\n"
+        f"{logged(message, 'critical')}{traced(USER, TTNN)}"
+        f"RuntimeError: TT_THROW @ /a.cpp:1: tt::exception\ninfo:\n{message}\n"
         "backtrace:\n --- tt::Buffer::allocate()\n --- ttnn::operations::pool::max_pool(int)\n"
     )
     assert finding.evidence == f"{message}, in ttnn::operations::pool::max_pool"
     assert finding.python_line == "/app/net.py:21 in forward"
+
+
+@pytest.mark.parametrize(
+    "fault", ["tripped an assert on line 4.\nCurrent kernel:", "using noc0 tried to read (zero length)\nkernel:"]
+)
+def test_a_kernel_named_on_a_line_of_its_own_is_kept(fault):
+    assert only(f"{CORE} BRISC {fault} ttnn/a.cpp").kernel == "ttnn/a.cpp"
 
 
 def test_a_loose_error_stands_in_for_the_wrapper_that_relays_it():

@@ -31,10 +31,11 @@ _GRAVE = _WORDS.format(
 _MILD = _WORDS.format(
     r"failed to|could ?n[o']t|can ?not|can't|unable to|invalid|illegal|unsupported|incompatible|unexpected|denied"
     r"|not (?:supported|found|enough|implemented|allowed|detected|responding)|no such|no \w[\w ]{0,40} found|missing"
-    r"|must (?:be|have|not)|too (?:many|large|big|small)|out of (?:range|bounds)|expected .{1,80} (?:but|got)"
+    r"|must [a-z]{2,20}|too (?:many|large|big|small)|out of (?:range|bounds)|expected .{1,80} (?:but|got)"
     r"|exceed(?:s|ed)|does(?: not|n't) (?:exist|match|fit|support)"
 )
 """Healthy programs say this much in passing, so it counts only as their very last word."""
+_ANY_TROUBLE = f"(?i){_GRAVE}|{_MILD}|pcc"
 _HARMLESS = (
     r"(?i)continuing|fall(?:ing|s)? ?back|skipping|ignor|retrying|deprecat|warning:|module verification failed|\{\}"
     r"|\b(?:no|0|without|expected) (?:\w{1,20} )?(?:error|fail|mismatch|hang)"
@@ -44,7 +45,7 @@ _HARMLESS = (
     r"|^(?!.*(?:error:|failed ?[(!])).*\b(?:may|might|if|default|defaulting|instead)\b"
 )
 _WENT_ON = rf"{runners.WENT_ON}|(?i:^(?:done|finished|ok)\b|\bpass(?:ed)?\W*$|\bsuccess)"
-_CLUES = ("tt::", "ttnn", 'File "', "#0 ", "kernel_main", "^C")
+_CLUES = ("tt::", "ttnn::", "_ttnn", "libtt", "ttnn/", 'File "', "#0 ", "kernel_main", "^C")
 _TEST_STARTS = r"\[ RUN {6}\]|\.py::|___ "
 _OUTCOME = r"PASSED|FAILED|SKIPPED|XFAIL|XPASS|ERROR$|OK \]|\d (?:passed|failed|skipped|tests? collected)|%\]"
 _OTHER_DRIVERS = r"(?m)^(?:\[ {0,5}\d{1,9}\.\d{6}\]|.{0,80} kernel:) (?!.*(?:enstorrent|AER|DMAR|AMD-Vi)).*"
@@ -55,7 +56,9 @@ _KERNEL_FRAME = r"(#\d{1,3} [^\n#]{1,500}?) ?\(\) at (\S{1,500}?):(\d{1,7})"
 def read(end: str) -> list[Finding]:
     """At most one finding, from the last part of a log."""
     screen = end[-_LAST_SCREEN:]
-    has_trouble = re.search(f"(?i){_GRAVE}|{_MILD}|pcc", screen)
+    # Reading the entries costs more than the rest of a healthy log's triage, so there must be a reason to.
+    lines = [line[:1000] for line in screen.split("\n")[-2 * _NEAR :]]
+    has_trouble = any(re.search(_ANY_TROUBLE, line) and not re.search(_HARMLESS, line) for line in lines)
     if not (has_trouble or re.search(_TEST_STARTS, end) or any(word in screen for word in _CLUES)):
         return []
     entries = read_entries(re.sub(_OTHER_DRIVERS, "", end))

@@ -75,6 +75,10 @@ class _Reader:
             frame.is_the_users or not (self._caller and self._caller.is_the_users)
         ):
             self._caller = frame
+        # pytest's long tracebacks give the last place after the error.
+        if (place := re.fullmatch(r"(\S{1,500}\.py:\d{1,7}): (\w{1,60})", entry.text)) and self.entries:
+            last = self.entries[-1]
+            last.caller = last.caller or place[1] * (last.exception == place[2])
         if entry.level is Level.RAISED or entry.macro:
             entry.caller, self._caller = str(self._caller or ""), None
         # The standard library's own messages, such as `map::at`, say little without their type.
@@ -96,6 +100,9 @@ class _Reader:
             if len(unnamed) == len(self._since_outcome) and sum(each.level is Level.RAISED for each in unnamed) <= 1:
                 for each in unnamed:
                     each.test = failed["test"]
+        if entry.level is Level.RAISED and entry.is_indented and self.entries and not entry.test:
+            heading = re.search(rf"{FAILED_TEST}$", self.entries[-1].text)
+            entry.test = heading["test"] if heading else ""
         # A summary lists every failed test, so its first need not be the one whose error came last.
         is_border = failed or entry.is_summary or entry.text.startswith(("====", "PASSED", "[       OK ]"))
         self._since_outcome = [] if is_border else [*self._since_outcome[-_MAX_FRAMES:], entry]

@@ -77,7 +77,8 @@ def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str, context: 
 def _noc(message: Message) -> Finding:
     what = text.quote(message.match["what"])
     reason = what.partition("]")[2]  # before the first address, "multicast" is the operation and not the fault
-    return _on_core(Kind.NOC, message.match, what, _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT), message.after)
+    advice = _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT)
+    return _with_kernel(_on_core(Kind.NOC, message.match, what, advice, message.after), what)
 
 
 def _assert(message: Message) -> Finding:
@@ -86,7 +87,11 @@ def _assert(message: Message) -> Finding:
     finding = _on_core(Kind.ASSERT, message.match, what, _advice(_ASSERT_ADVICE, what, _ASSERT_DEFAULT), message.after)
     if finding.waypoint == "NKFW" and finding.next_step == _ASSERT_DEFAULT:
         finding = replace(finding, explanation=f"{finding.explanation} {_PENDING}", next_step=_ADD_A_BARRIER)
-    kernel = re.search(r"(?:Current|Running) kernel: (.{1,1000}?)(?:\.(?: |\\n|$)|$)", words)
+    return _with_kernel(finding, words)
+
+
+def _with_kernel(finding: Finding, words: str) -> Finding:
+    kernel = re.search(r" kernel: (.{1,1000}?)(?:\.(?: |\\n|$)|$)", words)
     return replace(finding, kernel=_kernel(kernel[1])) if kernel else finding
 
 
@@ -141,19 +146,20 @@ RULES = (
         text.CORE,
     ),
     Rule(
-        (
-            b"tripped an assert",
-            b"runtime arg index out",
-            b"inter-kernel data race",
-            b"hardware fault occ",
-            b"d invalid N",
-        ),
+        (b"tripped an assert", b"runtime arg index out", b"inter-kernel data race", b"hardware fault occ"),
         rf"(?P<risc>{text.RISC}) (?P<what>(?:tripped an assert|accessed \w{{1,10}} runtime arg index out of bounds"
-        r"|detected an inter-kernel data race|hardware fault occurred|(?:used|detected) invalid N[oO]C).*)",
+        r"|detected an inter-kernel data race|hardware fault occurred).*)",
         _assert,
         SignKind.DEVICE_STOPPED,
         _CONTEXT_LINES,
         text.CORE,
+    ),
+    # The banner before these is their sign. Each word that a sign needs slows the search of all output.
+    Rule(
+        (b"NoC transaction id", b"NOC command buffer"),
+        rf"(?P<risc>{text.RISC}) (?P<what>(?:used|detected) invalid N[oO]C .*)",
+        _assert,
+        lines_after=_CONTEXT_LINES,
     ),
     Rule(
         (b"Watcher detected NOC", b"due to bad NOC"),

@@ -31,7 +31,7 @@ _SESSION_PASSED = (
     r"(?:\n(?:.{0,80}\| (?:info|INFO) .*|.{0,40}\[  SKIPPED \].*|[ \t]*))*\Z"
 )
 """The runtime logs the closing of its devices after the runner's last line."""
-_END = 1 << 15
+_END = 1 << 14
 
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16; convert it with iconv -f utf-16 -t utf-8",
@@ -95,7 +95,7 @@ class _Logs:
             if not set(tt_triage.ANCHORS).isdisjoint(seen):
                 report.add(block)
             sessions += sum(map(seen.count, _SESSION_STARTS))
-            end = (end + block[-_END:])[-_END:]
+            end = block[-_END:] if len(block) >= _END else (end + block)[-_END:]
         scanner.finish()
         found = scanner.findings(stands_alone=not self._has_a_verdict)
         if sessions <= 1 and re.search(_SESSION_PASSED, text.plain(end[-4096:])):

@@ -43,6 +43,7 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
     tracebacks = [each.entry.text for each, _, _ in found if each.entry.is_from_pytest]
     told = " ".join(tracebacks) if all(tracebacks) else ""  # one that has lost its words may be any of them
     readings = [each for each, following, is_end in found if _counts(each, following, is_end, told)]
+    readings = list(map(_with_caller, readings)) if stands_alone else readings
     causes = [each for each in readings if each.weight in _CAUSES]
     causes = _limited(causes, 4 * MAX_FINDINGS_PER_RULE)
     entries, known = [each.entry for each in causes], [each.entry for each in causes if _is_explained(each)]
@@ -56,8 +57,7 @@ def read_excerpts(excerpts: Iterable[Excerpt], *, stands_alone: bool) -> list[Fi
             chosen = [each for each in symptoms if each.weight is Weight.SYMPTOM] or chosen
         # The first account of a death has its stack, and the shell's only repeats it.
         chosen = [*deaths[:1], *chosen] if chosen else [*symptoms, *deaths[:1]] or rest
-    chosen = _limited(chosen, MAX_FINDINGS_PER_RULE)
-    return rank(_beside(_with_caller(each) if stands_alone else each.finding, hazards) for each in chosen)
+    return rank(_beside(each.finding, hazards) for each in _limited(chosen, MAX_FINDINGS_PER_RULE))
 
 
 def _readings(entries: list[Entry]) -> Iterator[tuple[int, _Reading]]:
@@ -82,18 +82,19 @@ def _readings(entries: list[Entry]) -> Iterator[tuple[int, _Reading]]:
 
 
 def _is_explained(reading: _Reading) -> bool:
-    """A failed gtest check says only which flag was false, and the error logged before it says why."""
-    return bool(reading.rule) and not reading.finding.explanation.startswith(runners.FAILED_CHECK)
+    """A runner says only that a check failed or time ran out, and an error beside that says why."""
+    return bool(reading.rule) and reading.rule not in runners.RULES
 
 
 def _in_test(finding: Finding, entry: Entry) -> Finding:
     return replace(finding, case=finding.case or entry.test or None)
 
 
-def _with_caller(reading: _Reading) -> Finding:
+def _with_caller(reading: _Reading) -> _Reading:
     """In a run, the supervisor knows the line better. An unknown error has it in its evidence."""
     finding, caller = reading.finding, reading.entry.caller
-    return replace(finding, python_line=caller) if caller and caller not in (finding.evidence or "") else finding
+    is_new = caller and caller not in (finding.evidence or "")
+    return reading._replace(finding=replace(finding, python_line=caller)) if is_new else reading
 
 
 def _counts(reading: _Reading, following: list[Entry], ends_the_log: bool, tracebacks: str) -> bool:

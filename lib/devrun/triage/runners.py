@@ -9,7 +9,6 @@ from devrun.triage import stacks, text
 from devrun.triage.rules import Message, Rule, Weight, says
 from devrun.wire.rows import NOT_MODELLED
 
-FAILED_CHECK = "A gtest check failed"
 RUN_ALONE = "Run it alone under devrun --watcher, which tells a hang from a crash or slow work."
 LOOK_FURTHER = "The reason is not in this text. Look for it in the whole log."
 TEST_PASSED = r"^(?:PASSED|XFAIL)\b(?! \S{1,300}::)|^\[ {7}OK \]"
@@ -75,7 +74,9 @@ def _expectation(message: Message) -> Finding | None:
         return None
     end = next((i for i, line in enumerate(message.after) if line.startswith("[") or line.endswith(": Failure")), None)
     words = text.quote(" ".join(message.after[:end]))
-    return Finding(Kind.OTHER, f"{FAILED_CHECK}: {words}", "Read the check at that line.", evidence=message.quoted)
+    return Finding(
+        Kind.OTHER, f"A gtest check failed: {words}", "Read the check at that line.", evidence=message.quoted
+    )
 
 
 def _failed_test(message: Message) -> Finding | None:

@@ -72,7 +72,8 @@ def finding(entry: Entry) -> Finding:
     who, words = _component(entry), text.quote(entry.text)
     if not who and entry.exception not in ("", "panic"):
         explanation = f"Python raised {entry.exception}{': ' * bool(words)}{words}"
-        return Finding(Kind.OTHER, explanation, _READ_THE_TRACEBACK, evidence=evidence)
+        step = _READ_THE_TRACEBACK + " This error only passes on an earlier one: look above it." * is_relayed(entry)
+        return Finding(Kind.OTHER, explanation, step, evidence=evidence)
     if entry.exception not in ("", "panic", "RuntimeError", "Exception") and not entry.macro:
         words = f"{entry.exception}{': ' * bool(words)}{words}"
     is_opening = any(re.search(_OPENING, line) for line in [entry.source, *entry.frames])
