@@ -83,6 +83,9 @@ class _Logs:
         anchors = Anchors(words)
         watcher, report = _Tail(WATCHER_TAIL), _Tail(_REPORT_TAIL)
         sessions, end = 0, b""
+        # glibc keeps freed memory up to twice the largest block that it has unmapped. Without a large one, it may give
+        # each block back and fault it in again, which costs a third of the time.
+        bytes(16 * _BLOCK)
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
             if not end:
                 _refuse_other_formats(block, name)
