@@ -3,6 +3,7 @@ import torch
 
 from devrun.opcheck import weights
 from devrun.reference import Call, Format, HostTensor, lookup
+from devrun.reference.families import attention
 
 
 def drawn(*shape):
@@ -29,4 +30,18 @@ def test_a_product_in_pieces_has_the_values_and_the_bound_of_the_whole(call, sto
     pieces = weights.expected_by_columns(lookup(call.name), call, stored_as)
     [whole] = lookup(call.name).expect(weights.in_float64(call), [stored_as])
     torch.testing.assert_close(pieces.values, whole.values)
+    torch.testing.assert_close(pieces.error.bound, whole.error.bound, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("mask", [None, drawn(2, 1, 20, 20)])
+def test_attention_in_pieces_has_the_values_and_the_bound_of_the_whole(mask, monkeypatch):
+    q, k, v = drawn(2, 4, 20, 8), drawn(2, 2, 20, 8), drawn(2, 2, 20, 7)
+    name = "ttnn.transformer.scaled_dot_product_attention"
+    call = weights.in_float64(Call(name, (q, k, v), {"attn_mask": mask, "is_causal": mask is None}))
+    [whole] = lookup(name).expect(call, [Format.BFLOAT16])
+    monkeypatch.setattr(attention, "PIECE", 1)
+    [pieces] = lookup(name).expect(call, [Format.BFLOAT16])
+    tensors = [each.values for each in call.tensors]
+    torchs = torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=mask is None, enable_gqa=True)
+    torch.testing.assert_close(pieces.values, torchs)
     torch.testing.assert_close(pieces.error.bound, whole.error.bound, rtol=1e-3, atol=0)

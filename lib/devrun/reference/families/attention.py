@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from devrun.reference.call import HostTensor, with_tensors
@@ -20,19 +21,71 @@ from devrun.reference.uncertainty import Uncertainty
 Move = Callable[[torch.Tensor], torch.Tensor]
 
 
+PIECE = 1 << 18
+"""Scores that are held at a time. All those of 32 heads and 8,192 tokens would take 17 GB, and their bound far more."""
+
+
+class _Piece(NamedTuple):
+    """Some queries of one head."""
+
+    place: tuple[slice, ...]
+    q: HostTensor
+    k: HostTensor
+    v: HostTensor
+    mask: torch.Tensor
+    scale: float
+
+    def weights(self) -> torch.Tensor:
+        return (self.q.values @ self.k.values.mT * self.scale + self.mask).softmax(-1)
+
+
 class _Arrangement(NamedTuple):
     """How one of the ops comes down to plain attention on [batch, heads, tokens, head size]."""
 
-    mask: torch.Tensor
     scale: float | None
+    positions: torch.Tensor | None = None
+    """Each query sees the keys up to its own. Without them, `mask` is added to the scores."""
+    mask: torch.Tensor = torch.zeros(())
     queries: Move = torch.Tensor.contiguous
     """Also undoes itself on the result."""
     cache: Move = torch.Tensor.contiguous
 
-    def heads(self, queries: torch.Tensor, keys_or_values: torch.Tensor) -> torch.Tensor:
-        """One for each head of the queries."""
-        heads = self.cache(keys_or_values)
-        return heads.repeat_interleave(queries.shape[1] // heads.shape[1], 1)
+    def pieces(self, q: HostTensor, k: HostTensor, v: HostTensor) -> Iterator[_Piece]:
+        q, k, v = q.moved(self.queries), k.moved(self.cache), v.moved(self.cache)
+        (batch, heads, tokens, size), (_, shared, keys, _) = q.values.shape, k.values.shape
+        covered(heads % shared == 0 and v.values.shape[1] == shared, "heads that do not share their keys evenly")
+        # With fewer queries than a head's size, going through the keys again would cost more than the scores.
+        step = max(size, PIECE // (batch * keys))
+        for head in range(heads):
+            of_head = _part(q, np.s_[:, head : head + 1])
+            cache = [_part(each, np.s_[:, head * shared // heads, None]) for each in (k, v)]
+            for start in range(0, tokens, step):
+                place = np.s_[:, head : head + 1, start : start + step]
+                if self.positions is None:
+                    mask = self.mask.expand(batch, heads, tokens, keys)[place]
+                else:
+                    last = self.positions.expand(batch, heads, tokens)[place]
+                    mask = torch.where(torch.arange(keys) <= last.unsqueeze(-1), 0, -torch.inf)
+                queries = _part(of_head, np.s_[:, :, start : start + step])
+                yield _Piece(place, queries, cache[0], cache[1], mask, self.scale or size**-0.5)
+
+
+def _part(tensor: HostTensor, place: tuple[Any, ...]) -> HostTensor:
+    return tensor.moved(lambda values: values[place])
+
+
+def _error_of_piece(piece: _Piece, result: torch.Tensor, terms: int, precision: Precision) -> Uncertainty:
+    _, q, k, v, mask, scale = piece
+    products = q.values @ k.values.mT
+    found = sum_of_products(q, k.moved(lambda values: values.mT), products, q.values.shape[-1], precision)
+    scores = HostTensor(products * scale + mask, q.format, (found + BF16_ULP * products.abs()) * scale)
+    weights, narrow = scores.values.softmax(-1), replace(precision, fp32_dest_acc_en=False)
+    # The weights are divided by their own sum, so their errors mix the values anew and do not scale the result.
+    off = (weights * torch.hypot(exponential_error(scores, -1, narrow), 2 * scores.error.noise)).nan_to_num(0)
+    mixed = (off.square() @ v.values.square()).sqrt() + off.norm(dim=-1, keepdim=True) * result.abs()
+    scaled = (narrow.sum_chance(terms) + row_bias(terms, narrow)) * result.abs()
+    found = sum_of_products(HostTensor(weights, Format.FLOAT32), v, result, terms, precision)
+    return found + Uncertainty(scaled, mixed)
 
 
 def _attention(name: str, arrange: Callable[..., _Arrangement], samples: Sequence[Sample]) -> None:
@@ -41,39 +94,33 @@ def _attention(name: str, arrange: Callable[..., _Arrangement], samples: Sequenc
 
     def exact(*args: Any, **kwargs: Any) -> torch.Tensor:
         how, given = arrange(*args, **kwargs), signature.bind(*args, **kwargs).arguments
-        q = how.queries(given[operands[0]])
-        k, v = (how.heads(q, given[each]) for each in operands[1:])
-        return how.queries((q @ k.mT * (how.scale or q.shape[-1] ** -0.5) + how.mask).softmax(-1) @ v)
+        q, k, v = (HostTensor(given[each], Format.FLOAT32) for each in operands)
+        result = q.values.new_empty(*how.queries(q.values).shape[:-1], v.values.shape[-1])
+        for piece in how.pieces(q, k, v):
+            result[piece.place] = piece.weights() @ piece.v.values
+        return how.queries(result)
 
     def error(call: Evaluation) -> Uncertainty:
-        covered(not any(each.error for each in call.tensors if each not in map(call.__getitem__, operands)), _MASK_OFF)
+        q, k, v = (call[each] for each in operands)
+        covered(not any(each.error for each in call.tensors if each not in (q, k, v)), _MASK_OFF)
         how = arrange(**with_tensors({each: call[each] for each in signature.parameters}, lambda each: each.values))
-        q = call[operands[0]].moved(how.queries)
-        k, v = (call[each].moved(lambda values: how.heads(q.values, values)) for each in operands[1:])
         # The exponential has a switch of its own, and the kernel keeps its intermediate values in bf16.
         precision = replace(Precision("HiFi2").unless_given(call), math_approx_mode=True)
-        scale, products = how.scale or q.values.shape[-1] ** -0.5, q.values @ k.values.mT
-        found = sum_of_products(q, k.moved(lambda values: values.mT), products, q.values.shape[-1], precision)
-        scores = HostTensor(products * scale + how.mask, q.format, (found + BF16_ULP * products.abs()) * scale)
-        weights, narrow = scores.values.softmax(-1), replace(precision, fp32_dest_acc_en=False)
-        terms, result = max(1, int((weights > 0).sum(-1).max())), how.queries(call.exact)  # zeros add exactly
-        # The weights are divided by their own sum, so their errors mix the values anew and do not scale the result.
-        off = (weights * torch.hypot(exponential_error(scores, -1, narrow), 2 * scores.error.noise)).nan_to_num(0)
-        mixed = (off.square() @ v.values.square()).sqrt() + off.norm(dim=-1, keepdim=True) * result.abs()
-        scaled = (narrow.sum_chance(terms) + row_bias(terms, narrow)) * result.abs()
-        found = sum_of_products(HostTensor(weights, Format.FLOAT32), v, result, terms, precision)
-        return (found + Uncertainty(scaled, mixed)).map(how.queries)
+        terms = max(
+            1, *(int((piece.weights() > 0).sum(-1).max()) for piece in how.pieces(q, k, v))
+        )  # zeros add exactly
+        result = how.queries(call.exact)
+        limit, noise = torch.empty_like(result), torch.empty_like(result)
+        for piece in how.pieces(q, k, v):
+            found = _error_of_piece(piece, result[piece.place], terms, precision)
+            limit[piece.place], noise[piece.place] = found.limit, found.noise
+        return Uncertainty(limit, noise).map(how.queries)
 
     exact.__signature__ = signature  # type: ignore[attr-defined]
     register(OpEntry(f"ttnn.transformer.{name}", exact, error, samples, precision_keyword=COMPUTE))
 
 
 _MASK_OFF = "a mask that may be off"
-
-
-def _up_to(positions: torch.Tensor, keys: int) -> torch.Tensor:
-    """The mask by which a query sees the keys up to its own position."""
-    return torch.where(torch.arange(keys) <= positions.unsqueeze(-1), 0, -torch.inf)
 
 
 def _whole(
@@ -87,8 +134,8 @@ def _whole(
 ) -> _Arrangement:
     covered(not (is_causal and attn_mask is not None), "a mask together with is_causal")
     if is_causal:
-        return _Arrangement(_up_to(torch.arange(input_tensor_q.shape[2]), input_tensor_k.shape[2]), scale)
-    return _Arrangement(torch.zeros(()) if attn_mask is None else attn_mask, scale)
+        return _Arrangement(scale, torch.arange(input_tensor_q.shape[2]))
+    return _Arrangement(scale) if attn_mask is None else _Arrangement(scale, mask=attn_mask)
 
 
 def _from_pages(table: torch.Tensor) -> Move:
@@ -104,9 +151,8 @@ def _chunked(
     *,
     scale: float | None = None,
 ) -> _Arrangement:
-    keys = page_table_tensor.shape[1] * input_tensor_k.shape[2]
-    mask = _up_to(chunk_start_idx + torch.arange(input_tensor_q.shape[2]), keys)
-    return _Arrangement(mask, scale, cache=_from_pages(page_table_tensor))
+    positions = chunk_start_idx + torch.arange(input_tensor_q.shape[2])
+    return _Arrangement(scale, positions, cache=_from_pages(page_table_tensor))
 
 
 def _users_first(queries: torch.Tensor) -> torch.Tensor:
@@ -130,7 +176,7 @@ def _decode(
     covered(is_causal and (cur_pos or cur_pos_tensor is not None), "decoding without positions")
     covered(input_tensor_q.shape[2] > 1, "a single head")
     positions = torch.tensor(cur_pos) if cur_pos_tensor is None else cur_pos_tensor
-    return _Arrangement(_up_to(positions.view(-1, 1, 1), input_tensor_k.shape[2]), scale, _users_first)
+    return _Arrangement(scale, positions.view(-1, 1, 1), queries=_users_first)
 
 
 def _paged_decode(
@@ -143,10 +189,9 @@ def _paged_decode(
     cur_pos_tensor: Any = None,
     scale: float | None = None,
 ) -> _Arrangement:
-    cache = _from_pages(page_table_tensor)
-    keys = cache(input_tensor_k[..., :0])
-    how = _decode(input_tensor_q, keys, keys, is_causal=is_causal, cur_pos_tensor=cur_pos_tensor, scale=scale)
-    return how._replace(cache=cache)
+    tensors = input_tensor_q, input_tensor_k, input_tensor_v
+    how = _decode(*tensors, is_causal=is_causal, cur_pos_tensor=cur_pos_tensor, scale=scale)
+    return how._replace(cache=_from_pages(page_table_tensor))
 
 
 _HEADS, _MASK = Drawn((1, 2, 64, 64), deviation=1), Drawn((1, 1, 64, 64))
