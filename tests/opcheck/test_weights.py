@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from devrun.opcheck import weights
-from devrun.reference import Call, Format, HostTensor, lookup
+from devrun.reference import Call, Format, HostTensor, Uncertainty, aggregate, lookup
 from devrun.reference.families import attention
 
 
@@ -17,6 +17,7 @@ def drawn(*shape):
     "call",
     [
         Call("ttnn.matmul", (drawn(2, 5, 64), drawn(2, 64, 200))),
+        Call("ttnn.matmul", (drawn(100, 16), drawn(16, 200))),
         Call("ttnn.matmul", (drawn(64, 5), drawn(64, 200)), {"transpose_a": True}),
         Call(
             "ttnn.linear",
@@ -45,3 +46,13 @@ def test_attention_in_pieces_has_the_values_and_the_bound_of_the_whole(mask, mon
     torchs = torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=mask is None, enable_gqa=True)
     torch.testing.assert_close(pieces.values, torchs)
     torch.testing.assert_close(pieces.error.bound, whole.error.bound, rtol=1e-3, atol=0)
+
+
+def test_groups_are_judged_alike_in_pieces(monkeypatch):
+    exact, error = drawn(2, 70, 40).values.double(), torch.zeros(2, 70, 40, dtype=torch.float64)
+    error[1, 32:64, :32] = 0.05 * exact[1, 32:64, :32]
+    allowed = Uncertainty(noise=torch.full_like(exact, 0.01))
+    whole = aggregate.worst_group(error, exact, allowed)
+    monkeypatch.setattr(aggregate, "_PIECE", 400)
+    assert aggregate.worst_group(error, exact, allowed) == whole
+    assert whole.where == "tile (1, 1, 0)"

@@ -16,7 +16,7 @@ from devrun.reference.call import with_tensors
 from devrun.reference.chunks import TILE
 
 PIECE = 1 << 20
-"""Elements of a weight that are converted at a time."""
+"""Elements of a weight, or of its product, that are worked on at a time."""
 
 
 def in_float64(call: Call) -> Call:
@@ -38,11 +38,15 @@ def expected_by_columns(entry: OpEntry, call: Call, stored_as: Format) -> HostTe
     left, weight, bias = (arguments.get(name) for name in ("input_tensor_a", "input_tensor_b", "bias"))
     assert isinstance(left, HostTensor) and isinstance(weight, HostTensor)
     width = weight.values.shape[-1]
-    if weight.values.dim() < 2 or weight.values.numel() <= PIECE or left is weight or left is bias:
+    if weight.values.dim() < 2 or left is weight or left is bias:
         return None
-    if bias and bias.values.shape[-1] != width:
+    if not (left.values.numel() and weight.values.numel()) or (bias and bias.values.shape[-1] != width):
         return None
-    step, all_of_left = max(1, PIECE * width // weight.values.numel() // TILE) * TILE, whole(left)
+    # Each piece goes through all of `left`, so a piece of the product that is smaller than that would only cost time.
+    of_product = max(PIECE, left.values.numel()) * weight.values.shape[-2] // left.values.numel()
+    if (columns := min(PIECE * width // weight.values.numel(), of_product)) >= width:
+        return None
+    step, all_of_left = max(1, columns // TILE) * TILE, whole(left)
 
     def piece(start: int) -> HostTensor:
         def part(tensor: HostTensor) -> HostTensor:

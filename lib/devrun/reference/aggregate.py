@@ -16,6 +16,8 @@ from devrun.reference.chunks import TILE
 from devrun.reference.uncertainty import DEVIATIONS, Uncertainty
 
 _WHOLE = "the whole result"
+_PIECE = 1 << 18
+"""Elements whose terms are summed at a time."""
 _SURPRISE = DEVIATIONS**2 / 2
 """A right group is outside its bound with a probability below exp(-_SURPRISE)."""
 
@@ -59,7 +61,7 @@ def _scaled(name: str, slope: torch.Tensor, low: torch.Tensor, high: torch.Tenso
 
 
 def _terms(*parts: torch.Tensor) -> Iterator[torch.Tensor]:
-    """One at a time, since each is as large as the result. `_tests` names their sums."""
+    """`_tests` names their sums."""
     error, exact, limit, noise, shift = parts
     error, variance, energy = error - shift, noise.square(), exact.square()
     yield from (variance, energy)
@@ -71,7 +73,9 @@ def _terms(*parts: torch.Tensor) -> Iterator[torch.Tensor]:
 
 
 def _worst(*parts: torch.Tensor) -> GroupError:
-    strips = torch.stack([_sum_runs(term, -1) for term in _terms(*parts)])
+    rows = max(1, _PIECE * parts[0].shape[-2] // parts[0].numel())
+    pieces = zip(*(part.split(rows, -2) for part in parts), strict=True)
+    strips = torch.cat([torch.stack([_sum_runs(term, -1) for term in _terms(*piece)]) for piece in pieces], -2)
     groups: list[tuple[torch.Tensor, Callable[[tuple[int, ...]], str]]] = [
         (strips.flatten(1).sum(1), lambda _: _WHOLE),
         (_sum_runs(strips, -2), lambda index: f"tile {index}"),

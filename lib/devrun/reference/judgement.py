@@ -87,6 +87,7 @@ def _judge_finite(actual: torch.Tensor, exact: torch.Tensor, allowed: Uncertaint
         largest = share = math.inf
     else:
         share = float(distance.div_(bound).nan_to_num_(0, math.inf).max())
+    del distance  # it is as large as the result
     size = float(exact.norm())
     relative = float(error.norm()) / size if size else math.nan
     if share > 1:
