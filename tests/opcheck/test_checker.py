@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from devrun.emu.strict import modelled
-from devrun.opcheck import repro
+from devrun.opcheck import judging, repro
 from devrun.opcheck.checker import checking, must_be_right
 from devrun.opcheck.own import USERS_MODELS, model_of, own_op
 from devrun.reference.entry import _TABLE
@@ -45,6 +45,22 @@ def without_entry(name, body, golden=None):
     operation = modelled(body)
     operation.golden_function = golden
     return operation
+
+
+@pytest.mark.parametrize(
+    ("kilobytes", "limit", "answer"), [(81, "max", "right"), (79, "max", "not judged"), (81, "80000", "not judged")]
+)
+def test_a_result_too_large_for_the_hosts_memory_is_not_judged(
+    tile, sent, monkeypatch, tmp_path, kilobytes, limit, answer
+):
+    for name, text in {"proc/meminfo": f"MemAvailable: {kilobytes} kB", "sys/fs/cgroup/memory.max": limit}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setenv("DEVRUN_SYSROOT", str(tmp_path))
+    monkeypatch.setattr(judging, "_ALWAYS_TRIED", 0)
+    with checking():
+        tile() + tile()
+    assert answers(sent) == [("ttnn.add", answer)]
 
 
 def test_ops_after_a_wrong_one_are_judged_on_what_they_really_got(tile, sent, monkeypatch):

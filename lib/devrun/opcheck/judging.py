@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,11 +24,18 @@ from devrun.reference import (
     judge_values,
     lookup,
 )
+from devrun.wire import machine
+
+_BYTES_IF_MOVED, _BYTES_IF_COMPUTED = 40, 80
+"""What judging takes for each element of a result. Measured."""
+_ALWAYS_TRIED = 1 << 28
 
 
 def judge_call(call: TtnnCall, before: Mapping[int, Snapshot], result: Any, chips: int) -> OpJudgement:
     """`before` has each tensor among the call's operands, by its `id`."""
     outputs = list(tensors_among(flat([result])).values())
+    if why := _lack_of_memory(call, outputs):
+        return OpJudgement(Answer.NOT_JUDGED, why)
     if call.name in COLLECTIVES and chips > 1:
         return _as_collective(call, before, outputs, chips)
     if entry := lookup(call.name):
@@ -37,6 +45,15 @@ def judge_call(call: TtnnCall, before: Mapping[int, Snapshot], result: Any, chip
         return OpJudgement(Answer.NOT_JUDGED, "it has no entry")
     inputs = {key: snapshot.on_chip() for key, snapshot in before.items()}
     return golden.judge_by_golden_function(call, inputs, [Snapshot.of(outputs[0]).on_chip()])
+
+
+def _lack_of_memory(call: TtnnCall, outputs: list[Any]) -> str | None:
+    """The kernel would kill a command that runs well without the check."""
+    only_moves = (entry := lookup(call.name)) and not entry.error
+    needed = sum(math.prod(each.shape) for each in outputs) * (_BYTES_IF_MOVED if only_moves else _BYTES_IF_COMPUTED)
+    if needed < _ALWAYS_TRIED or needed < (free := machine.free_memory()):
+        return None
+    return f"judging its result takes about {needed / 1e9:.1f} GB of the host's memory, and {free / 1e9:.1f} GB is free"
 
 
 def has_own_model(name: str) -> bool:

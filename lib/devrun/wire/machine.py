@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import math
 import os
 from pathlib import Path
 
@@ -44,6 +45,13 @@ def read_system_file(path: str) -> str:
     with contextlib.suppress(OSError):
         return system_path(path).read_text(errors="replace").strip()
     return ""
+
+
+def free_memory() -> float:
+    """Bytes that the host can give without swapping, and no more than a container's limit. Infinite if unknown."""
+    kilobytes = read_system_file("/proc/meminfo").partition("MemAvailable:")[2].split()[:1]
+    limit = read_system_file("/sys/fs/cgroup/memory.max")
+    return min(int(kilobytes[0]) * 1024 if kilobytes else math.inf, int(limit) if limit.isdecimal() else math.inf)
 
 
 def pci_devices() -> list[Path]:
