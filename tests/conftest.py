@@ -36,7 +36,8 @@ def is_left_out(item):
 
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
-    items[:] = [item for item in items if not is_left_out(item)]
+    # The longest go first, so that the workers end together.
+    items[:] = sorted((item for item in items if not is_left_out(item)), key=lambda item: not has(item, "sim"))
     for item in items:
         # The first such test also installs its target.
         if has(item, "sim", "dry", "ttsim"):
