@@ -4,6 +4,7 @@ import gc
 import sys
 import threading
 import tracemalloc
+import weakref
 
 import pytest
 import torch
@@ -253,6 +254,8 @@ def test_neither_memory_nor_files_grow_with_the_number_of_ops(device, tile, monk
         device.clear_program_cache()
         sys._clear_type_cache()  # it keeps a few thousand names of attributes alive
         gc.collect()
+        # Python makes this table anew from time to time, at a size and a moment that depend on earlier tests.
+        weakref.finalize._registry = dict(weakref.finalize._registry.items())
         tensors = sum(type(each) is torch.Tensor for each in gc.get_objects())
         return tensors, tracemalloc.get_traced_memory()[0]
 
