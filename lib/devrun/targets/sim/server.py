@@ -5,7 +5,9 @@ The arguments are a lock file and the id of that process.
 
 from __future__ import annotations
 
+import dataclasses
 import fcntl
+import json
 import math
 import os
 import sys
@@ -28,18 +30,16 @@ import flatbuffers  # type: ignore[import-not-found]
 import mends  # type: ignore[import-not-found]
 import numpy as np
 import pynng
+import snapshot  # type: ignore[import-not-found]
 from framework.bridge import DramCore, EthCore, Fabric, TensixCore, protocol
 from framework.sim.wormhole.coords import DRAM_COORD_MAP, ETH_COORD_MAP
 from framework.sim.wormhole.wh_device import make_device
+from snapshot.layout import DONE, GO, GO_MESSAGE, PROGRAM, SIGNAL  # type: ignore[import-not-found]
 
 WORKERS = ((1, 1), (2, 1), (1, 2), (2, 2))  # the physical cores of grid.yaml
 CYCLES_PER_POLL = 500
 ETHERNET_FIRMWARE_ADDRESS, ETHERNET_FIRMWARE_VERSION = 0x210, 0x069000
-# In a worker's L1, as dev_msgs.h of this release lays it out.
-GO_MESSAGE, SIGNAL, CORE_INFO = 0x2A0, 0x2A3, 0x7A8
-GO, DONE = 0x80, 0
-PROGRAM = slice(0x7230, 0x18630)
-"""The kernels and their arguments, which the host writes anew for each launch."""
+CORE_INFO = 0x7A8  # in a worker's L1
 SPARE_TRANSLATED_CORES = CORE_INFO + 32 + 3 * (35 + 16)
 """In the watcher's list of translated cores, after the Ethernet ones. An entry is x, y and the kind, 0 for a worker."""
 
@@ -100,6 +100,8 @@ class Chip:
             self._fabric.register(core, TensixCore(device, tile))
             self._workers[core] = device.tt_device.tile_directory[tile]
         mends.mend_chip(device.tt_device, self._workers)
+        self.history = snapshot.History({(x - 1, y - 1): tile for (x, y), tile in self._workers.items()})
+        self.busy = threading.Lock()
 
     def answer(self, request: Any) -> bytes | None:
         match request.cmd:
@@ -124,6 +126,7 @@ class Chip:
         l1 = self._workers[core].L1_mem.memory
         if address == GO_MESSAGE and l1[SIGNAL] == GO:
             self._cycles.start(l1, self._clock.clock_tick_num)
+            self.history.note_launch(self._workers[core])
         elif address == CORE_INFO:
             # Or the watcher takes the workers' coordinates for physical ones, and refuses every multicast on NoC 1.
             self._fabric.write(core, SPARE_TRANSLATED_CORES, b"".join(bytes([x, y, 0]) for x, y in WORKERS))
@@ -144,6 +147,26 @@ def leave_with(host: int, socket_file: Path) -> None:
         time.sleep(0.1)
     socket_file.unlink(missing_ok=True)
     os._exit(0)
+
+
+def give_snapshots(chip: Chip, request: Path, answer: Path) -> None:
+    """On a thread, since the host may have stopped asking. It examines a fork, so the chip is left as it is."""
+    while True:
+        time.sleep(0.1)
+        if not request.exists():
+            continue
+        with chip.busy:
+            child = os.fork()
+        if not child:
+            try:
+                cores = list(map(dataclasses.asdict, snapshot.take(chip.history)))
+                answer.write_text(json.dumps({"schema": simulator.SNAPSHOT_SCHEMA, "cores": cores}))
+            except Exception:
+                answer.write_text(traceback.format_exc())
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        request.unlink()
 
 
 def lineage(pid: int) -> Iterator[int]:
@@ -179,11 +202,15 @@ def main(lock_file: Path, host: int) -> None:
         with pynng.Pair1(recv_max_size=0, listen=address) as socket:
             mends.mend_wolfpine()
             chip = Chip(CycleCounter(simulator.cycles_file(lock_file.parent, host)))
+            files = simulator.snapshot_request(lock_file.parent, host), simulator.snapshot_file(lock_file.parent, host)
+            threading.Thread(target=give_snapshots, args=(chip, *files), daemon=True).start()
             socket.send(protocol.build_msg(protocol.CMD_EXIT))  # the greeting that the driver expects
             request = socket.recv()
             socket_file.unlink()  # it is in /tmp, and a killed run would leave it there
             while True:
-                if reply := chip.answer(protocol.parse(request)):
+                with chip.busy:
+                    reply = chip.answer(protocol.parse(request))
+                if reply:
                     socket.send(reply)
                 request = socket.recv()
 

@@ -88,6 +88,7 @@ def _load(word: int, core: Any, target: Any, base: Any) -> Instruction:
 
     def run(pc: int) -> int:
         address, memory = number(base.value, "little") + offset, core._exec_memory
+        core.unread.discard(address)
         if 0 <= address <= len(l1) - size and memory is core.visible_memory:  # or Wolfpine is noting a loop's loads
             target.value = bytes(l1[address : address + size]) + padding
             return pc + 4
@@ -125,6 +126,8 @@ class FastCore(BabyRISCV):  # type: ignore[misc]
         """The memory that it last fetched from: its first address, its end and its words."""
         self._decoded = functools.cache(self._decode)
         self._base_tick = self._step
+        self.unread: set[int] = set()
+        """An address that is put here stays until this core loads from it."""
 
     def run_cycle(self, cycle: int) -> None:
         """`clock_tick` for a core that is out of reset, and was in the last cycle too."""
