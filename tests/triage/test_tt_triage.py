@@ -4,6 +4,7 @@ import io
 import pytest
 
 from devrun.triage.logs import read_text
+from support.cards import Host
 from support.watcher_text import log, record, where
 
 HEADER = "Dev,Loc,RiscV,Kernel ID,Kernel Name,Subdevice,Go Message,Preload,Waypoint,PC,Kernel Callstack"
@@ -92,3 +93,59 @@ def test_the_watcher_and_tt_triage_give_one_finding_for_one_core():
     state = record(2, 1, "CWFW,NSW,K,K,K", device=1)
     (finding,) = read_text(log(state, state) + as_csv("dump_callstacks", STUCK))
     assert finding.waypoint == "NSW"
+
+
+BUFFERS = ["Dev", "Loc", "CB", "Kind", "Address", "Size", "Page Size", "Size (pages)", "Pushed", "Popped", "Occupancy"]
+SEMAPHORES = ["Dev", "Loc", "Kind", "Id", "Address", "Value", "Initial"]
+IN_FIRMWARE = ["1", "3-2 (2,1)", "ncrisc", "9", "shift_reader", "0", "GO", "False", "X", "0x5a0"]
+IN_FIRMWARE.append(stack(("main", "metal/hw/firmware/src/tt-1xx/ncrisc.cc")))
+
+
+def starved(table):
+    """The writer waits at its line 11, and the reader has returned."""
+    rows = [[5, "local", "0x19000", 4096, 2048, 2, 2, 2, 0], [6, "local", "0x1a000", 2048, 2048, 1, 1, 0, 1]]
+    buffers = [BUFFERS, *(["1", "3-2 (2,1)", *map(str, cells)] for cells in rows)]
+    stacks = [COLUMNS, *SERVICE, row("brisc", "shift_writer", "cb_wait_front"), IN_FIRMWARE]
+    return table("dump_callstacks", stacks) + table("dump_circular_buffers", buffers)
+
+
+def test_the_counters_give_the_buffer_and_without_sources_the_producer_is_only_likely(table):
+    (finding,) = read_text(starved(table))
+    assert finding.explanation.startswith(
+        "BRISC waits at shift_writer.cpp:11 for tiles in circular buffer 5: 2 pushed, 2 popped.\n"
+        "Its likely producer, shift_reader on NCRISC, has already returned."
+    )
+
+
+def test_a_semaphore_is_given_with_its_value(table):
+    values = [SEMAPHORES, ["1", "3-2 (2,1)", "program", "3", "0x9030", "6", "0"]]
+    (finding,) = read_text(table("dump_callstacks", STUCK[2:]) + table("dump_semaphores", values))
+    assert finding.explanation.startswith("NCRISC waits at shift_reader.cpp:11 for semaphore 3: it is 6.")
+
+
+def test_call_stacks_alone_say_which_kernel_has_returned(table):
+    (finding,) = read_text(table("dump_callstacks", [row("brisc", "shift_writer", "cb_wait_front"), IN_FIRMWARE]))
+    assert "shift_reader on NCRISC has already returned." in finding.explanation
+
+
+def test_after_a_hang_on_a_card_the_guilty_kernel_is_named_and_the_lines_are_shown_as_they_were(tmp_path):
+    host = Host(tmp_path)
+    (tmp_path / "report").write_text(starved(as_box))
+    (tmp_path / "ops/in").mkdir(parents=True)
+    writer, reader = tmp_path / "ops/shift_writer.cpp", tmp_path / "ops/in/shift_reader.cpp"
+    writer.write_bytes(b"\xef\xbb\xbfconstexpr auto cb = tt::CBIndex::c_5;" + b"\r\n" * 10 + b"cb_wait_front(cb, 1);")
+    reader.write_text("cb_push_back(5, 1);")
+    writer.chmod(0o600)
+    names = "$TT_METAL_LOGS_PATH/generated/watcher"
+    listed = f"mkdir -p {names}; echo '9: ops/in/shift_reader.cpp' >{names}/kernel_names.txt"
+    host.add_program("tt-triage", f"{listed}; cat {tmp_path}/report")
+    result = host.devrun("--", *host.stand_in("hang"))
+    writer.write_text("changed since")
+    for text in (result.stderr, host.devrun("triage").stdout):
+        assert "BRISC waits at shift_writer.cpp:11 for 1 tile in circular buffer 5: 2 pushed, 2 popped." in text
+        assert text.count("Its producer, shift_reader.cpp on NCRISC, has already returned.") == 1
+        assert "shift_writer.cpp:11  cb_wait_front(cb, 1);" in text
+        assert "likely" not in text
+    kept = {path.name: path.stat().st_mode & 0o077 for path in (tmp_path / "logs/latest/evidence/kernels").iterdir()}
+    assert (sorted(kept), kept["shift_writer.cpp"]) == (["shift_reader.cpp", "shift_writer.cpp"], 0)
+    assert "cb_wait_front(cb" not in (tmp_path / "logs/latest/run.json").read_text()

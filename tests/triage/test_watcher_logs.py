@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -244,3 +245,18 @@ def test_a_file_reads_the_same_with_any_line_end(tmp_path, line_end):
     text, path = log(*[STARVED] * 4), tmp_path / "watcher.log"
     path.write_bytes(text.replace("\n", line_end).encode())
     assert read_logs([path]) == read_text(text) != []
+
+
+@pytest.mark.parametrize(
+    ("waypoints", "returned"),
+    [
+        ("CWFW,W,K,K,K", ["reader.cpp on NCRISC"]),
+        ("NTW,CRBW,W,W,W", ["writer.cpp on BRISC", "compute.cpp on the TRISCs"]),
+        ("CWFW,CRBW,W,W,K", []),
+    ],
+)
+def test_the_watcher_alone_says_which_kernels_have_returned_and_lists_them_all(waypoints, returned):
+    state = record(2, 1, waypoints)
+    (finding,) = read_text(log(state, state))
+    assert re.findall(r"(\w+\.cpp on [\w ]+) has already returned", finding.explanation) == returned
+    assert sorted(finding.kernels) == [f"ops/shift/{name}.cpp" for name in ("compute", "reader", "writer")]

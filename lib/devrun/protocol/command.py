@@ -20,7 +20,8 @@ from devrun.protocol.ops import OpLog
 from devrun.protocol.progress import Progress
 from devrun.protocol.setup import Setup
 from devrun.protocol.watcher_logs import WatcherLogs
-from devrun.results.finding import FAULTS
+from devrun.results.finding import FAULTS, Finding
+from devrun.results.folder import RUNTIME_WATCHER_LOG
 from devrun.results.output_log import OutputLog
 from devrun.results.record import Verdict
 from devrun.supervise import guardian
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     import psutil
 
     from devrun.protocol.evidence import Evidence
+    from devrun.protocol.kernels import Kernels
     from devrun.protocol.live import LiveView
 
 _ABORT_WAIT_S = 3
@@ -64,7 +66,7 @@ class WatchedCommand:
         self._progress = Progress(context, self._ops, self._view.hear if self._view else None)
         self._stop: Signal | None = None
         self._hurried = self._ended = self._left_one_on_card = False
-        self._triage_output = ""
+        self._causes: list[Finding] = []
         self._cwd = Path(self._run.cwd)  # the command may remove it
         stall_s = targets.default_stall_s(self._run.target) if self._settings.stall is None else self._settings.stall
         address = setup.workspace.scratch / "events"
@@ -186,7 +188,7 @@ class WatchedCommand:
         run.exit_code = 1 if monitor.must_stop else exit_status(ending, self._stop.number if self._stop else 0)
         run.exit_code = 1 if cause.verdict is Verdict.FAIL and self._ops.failure else run.exit_code
         run.watcher |= bool(monitor.logs.paths)
-        findings = explain.ranked(cause, seen, self._triage_output, self._context.folder.secrets)
+        findings = explain.ranked(cause, [*self._causes, *seen], self._context.folder.secrets)
         run.findings = self._ops.close(cause.verdict, findings)
         run.reset_advised = monitor.device_stopped or any(finding.reset for finding in run.findings)
         run.notes += [_WORDS_ALONE] * (has_words and cause.verdict is Verdict.PASS)
@@ -201,7 +203,8 @@ class WatchedCommand:
             self._evidence.keep_dying_words(self._monitor.stderr_tail, aborted=run.verdict is Verdict.FAULT)
             run.python_line = next((each.python_line for each in run.findings), None) or self._evidence.python_line
             self._evidence.keep_watcher_logs(self._monitor.logs.paths)
-            self._evidence.keep_kernel_sources(finding.kernel for finding in run.findings if finding.kernel)
+            if any(finding.kernel or finding.kernels for finding in run.findings):
+                run.findings = list(map(self._kernels.with_sources_kept, run.findings))
             if run.verdict not in (Verdict.FAIL, Verdict.INTERRUPTED):
                 self._evidence.keep_diff()
 
@@ -248,13 +251,16 @@ class WatchedCommand:
         say = self._context.say
         say(f"hang: {cause.reason}; collecting evidence")
         self._examine()
-        if self._lease.holders() - {member.pid for member in self._child.members()}:
+        members = {member.pid for member in self._child.members()}
+        if self._lease.holders() - members:
             say("someone else has a card open, so tt-triage is not run: it would halt their cores")
         elif self._run.target == "card":
             folder, roots = self._context.folder, self._evidence.source_roots
-            self._triage_output = tt_triage.run(
-                self._loop, folder, self._lease, self._setup.python, self._environ, roots
-            )
+            report = tt_triage.run(self._loop, folder, self._lease, self._setup.python, self._environ, roots)
+            log = self._cwd / self._environ[environment.LOGS_VARIABLE] / RUNTIME_WATCHER_LOG
+            self._causes = self._kernels.causes_by_tt_triage(report, log.with_name("kernel_names.txt"))
+        elif self._run.target == "sim":
+            self._causes = self._kernels.causes_on_simulator(self._loop, self._environ, members)
         if self._settings.hold and not self._child.gone:
             pids = ", ".join(str(member.pid) for member in self._child.members())
             say(f"holding pid {pids} and the card for {self._settings.hold:g} s; Ctrl-C moves on")
@@ -294,6 +300,12 @@ class WatchedCommand:
         from devrun.protocol.evidence import Evidence
 
         return Evidence(self._loop, self._context.folder, self._environ, self._cwd)
+
+    @cached_property
+    def _kernels(self) -> Kernels:
+        from devrun.protocol.kernels import Kernels
+
+        return Kernels(self._context.folder, self._evidence.source_roots)
 
     def _working_folders(self) -> list[Path]:
         from devrun.protocol.evidence import working_folders

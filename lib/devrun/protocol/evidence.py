@@ -21,8 +21,6 @@ from devrun.supervise.capture import capture
 from devrun.supervise.loop import Loop
 
 _WATCHER_TAIL_BYTES = 16 << 20
-_SOURCE_BYTES = 1 << 20
-_SOURCE_SUFFIXES = (".cpp", ".cc", ".c", ".hpp", ".h")
 _DIFF_LIMIT_S = 15
 
 
@@ -81,14 +79,6 @@ class Evidence:
                     self._folder.add_evidence(
                         f"{number + 1}.{kept_as}" if number else kept_as, file.read(), [path.with_name(name)]
                     )
-
-    def keep_kernel_sources(self, kernels: Iterable[str]) -> None:
-        # Source files only: the name comes from a log, and a run folder gets passed around.
-        for kernel in {kernel for kernel in kernels if kernel.endswith(_SOURCE_SUFFIXES)}:
-            with contextlib.suppress(OSError, ValueError, StopIteration):
-                source = next(root / kernel for root in self.source_roots if (root / kernel).is_file())
-                with source.open("rb") as file:
-                    self._folder.add_evidence(f"kernels/{source.name}", file.read(_SOURCE_BYTES), [source])
 
     def keep_diff(self) -> None:
         if not provenance.in_git_checkout(self._cwd):

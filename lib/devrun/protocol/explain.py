@@ -50,14 +50,13 @@ def simulator_stop(event: SimulatorStopped, wait: str | None) -> tuple[Cause, Fi
     return Cause(Verdict.CRASH, reason), finding
 
 
-def ranked(cause: Cause, seen: list[Finding], triage_output: str, secrets: Secrets) -> list[Finding]:
+def ranked(cause: Cause, seen: list[Finding], secrets: Secrets) -> list[Finding]:
     """A hang always has a finding, even if nothing could say where. An error that a pass caught is its own business."""
     if cause.verdict is Verdict.PASS or not (seen or cause.verdict is Verdict.HANG):
         return []
-    from devrun.triage import tt_triage
     from devrun.triage.ranking import rank
 
-    found = [*seen, *tt_triage.read(triage_output)]
+    found = list(seen)
     if cause.verdict is Verdict.HANG and not any(item.kind in (Kind.HANG, Kind.DISPATCH_TIMEOUT) for item in found):
         explanation = f"The device stopped making progress: {cause.reason}. No watcher dump says where."
         found.append(Finding(Kind.HANG, explanation, "Run it again with --watcher to name the kernel.", reset=True))

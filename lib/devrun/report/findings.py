@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -10,12 +11,14 @@ from typing import NamedTuple
 
 from devrun.report.ops import op_lines
 from devrun.results.finding import Finding, Kind
+from devrun.results.folder import EVIDENCE, KERNELS
 from devrun.results.record import Run, Verdict
 from devrun.terminal import plain, program
 from devrun.triage.ranking import reset_advised
 
 _MAX_SIDE = 32
 _MAX_GRIDS = 4
+_LONGEST_CODE = 160
 _INDENT = "   "
 _REPORTABLE = (Verdict.FAIL, Verdict.CRASH, Verdict.FAULT, Verdict.HANG, Verdict.TIMEOUT)
 
@@ -71,18 +74,37 @@ def about_the_call(finding: Finding) -> list[str]:
     return [f"{name}: {text}" for name, text in lines.items() if text]
 
 
-def brief(finding: Finding) -> str:
+def source_lines(finding: Finding, folders: Sequence[Path]) -> list[str]:
+    """From the copies in a run folder, which are the kernels as they ran. The folder may come from anywhere."""
+    shown = {}
+    for line, folder in ((line, folder) for line in finding.lines for folder in reversed(folders)):
+        with contextlib.suppress(OSError, ValueError, IndexError):
+            kept = (folder / EVIDENCE / KERNELS / (line.kept or "")).resolve()
+            if kept.is_relative_to(folder.resolve()) and kept.is_file():
+                code = kept.read_text("utf-8-sig", "replace").split("\n")[line.number - 1]
+                shown[_one_line(f"{line.file.rpartition('/')[2]}:{line.number}")] = _one_line(code)[:_LONGEST_CODE]
+    return [f"  {place:<{max(map(len, shown))}}  {code}" for place, code in shown.items()]
+
+
+def _sentences(finding: Finding) -> list[str]:
+    """A chain of waits has a line for each kernel."""
+    return finding.explanation.split("\n") if finding.explains else [finding.explanation]
+
+
+def brief(finding: Finding, folders: Sequence[Path] = ()) -> str:
     """A few lines: where, what, and what next."""
     where = ", ".join(filter(None, [location(finding), finding.kernel and f"in {finding.kernel}"]))
-    what = finding.explanation + (f" Log: {finding.evidence}" if finding.evidence else "")
-    lines = [f"{finding.kind.value}: {where}", what] if where else [f"{finding.kind.value}: {what}"]
-    lines += about_the_call(finding)
-    return "\n".join(map(_one_line, [*lines, *([f"Next: {finding.next_step}"] if finding.next_step else [])]))
+    said = _sentences(finding)
+    said[-1] += f" Log: {finding.evidence}" if finding.evidence else ""
+    first, *more = [where, *said] if where else said
+    rest = [*about_the_call(finding), *([f"Next: {finding.next_step}"] if finding.next_step else [])]
+    lines = map(_one_line, [f"{finding.kind.value}: {first}", *more])
+    return "\n".join([*lines, *source_lines(finding, folders), *map(_one_line, rest)])
 
 
-def render(findings: Sequence[Finding], *, width: int = 100, colour: bool = False) -> str:
+def render(findings: Sequence[Finding], folders: Sequence[Path] = (), *, width: int = 100, colour: bool = False) -> str:
     """Numbered findings, then the grids that show which core belongs to which number."""
-    blocks = [_block(index, finding, width, colour) for index, finding in enumerate(findings)]
+    blocks = [_block(index, finding, folders, width, colour) for index, finding in enumerate(findings)]
     grids = core_grids(findings)
     blocks += [_draw(grid, width, colour) for grid in grids[:_MAX_GRIDS]]
     if hidden := sum(len(grid.devices) for grid in grids[_MAX_GRIDS:]):
@@ -93,7 +115,8 @@ def render(findings: Sequence[Finding], *, width: int = 100, colour: bool = Fals
 def render_triage(findings: Sequence[Finding], runs: Sequence[tuple[Path, Run]], *, width: int, colour: bool) -> str:
     """All that `devrun triage` prints: the runs that it read, the findings, and what to run next."""
     blocks = [_run(path, record, width) for path, record in runs]
-    blocks.append(render(findings, width=width, colour=colour) or "No finding: nothing here shows a known failure.")
+    found = render(findings, [path for path, _ in runs], width=width, colour=colour)
+    blocks.append(found or "No finding: nothing here shows a known failure.")
     if reset_advised(findings) and not runs:  # after a run, the card's state is in the run's own lines
         blocks.append(wrap(f"Reset the card before its next use, unless that has been done: {program()} reset", width))
     blocks += [
@@ -144,17 +167,17 @@ def _paint(text: str, index: int, colour: bool) -> str:
     return f"\x1b[1;{33 if index else 31}m{text}\x1b[0m" if colour else text
 
 
-def _block(index: int, finding: Finding, width: int, colour: bool) -> str:
+def _block(index: int, finding: Finding, folders: Sequence[Path], width: int, colour: bool) -> str:
     title = ": ".join(filter(None, [f"{index + 1}. {finding.kind.value}", location(finding)]))
-    paragraphs = [
-        finding.kernel and f"Kernel: {finding.kernel}",
-        finding.explanation,
+    before = [finding.kernel and f"Kernel: {finding.kernel}", *_sentences(finding)]
+    after = [
         *about_the_call(finding),
         finding.evidence and f"Log: {finding.evidence}",
         finding.next_step and f"Next: {finding.next_step}",
     ]
-    body = [wrap(paragraph, width, _INDENT) for paragraph in paragraphs if paragraph]
-    return "\n".join([_paint(wrap(title, width), index, colour), *body])
+    head, tail = ([wrap(paragraph, width, _INDENT) for paragraph in part if paragraph] for part in (before, after))
+    code = [_INDENT + line for line in source_lines(finding, folders)]
+    return "\n".join([_paint(wrap(title, width), index, colour), *head, *code, *tail])
 
 
 def _draw(grid: CoreMap, width: int, colour: bool) -> str:

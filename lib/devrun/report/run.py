@@ -29,7 +29,7 @@ def summary(run: Run, folder: Path | None) -> str:
     details = [
         ("case", run.case or run.first_failed_case),
         ("step", run.step if verdict not in (Verdict.PASS, Verdict.FAIL) else None),
-        *(("finding", text) for text in _findings(run)),
+        *(("finding", text) for text in _findings(run, folder)),
         ("python", None if run.findings and run.findings[0].python_line else run.python_line),
         *(("ops", text) for text in op_lines(run)),
         *(("note", note) for note in run.notes),
@@ -45,12 +45,12 @@ def summary(run: Run, folder: Path | None) -> str:
     return "\n".join([f"{verdict.value}{took}: {run.reason}", *indented, *closing])
 
 
-def _findings(run: Run) -> list[str]:
+def _findings(run: Run, folder: Path | None) -> list[str]:
     if not run.findings:
         return []
     from devrun.report.findings import brief
 
-    return [brief(finding) for finding in run.findings[:_MOST_FINDINGS]]
+    return [brief(finding, [folder] if folder else []) for finding in run.findings[:_MOST_FINDINGS]]
 
 
 def _shortest(path: Path, cwd: str) -> str:

@@ -36,6 +36,15 @@ class Place(NamedTuple):
     y: int
 
 
+class SourceLine(NamedTuple):
+    """Its text is not here, since a run's record may be more readable than the source was."""
+
+    file: str
+    number: int
+    kept: str | None = None
+    """The name of the file's copy among the run's evidence."""
+
+
 @dataclass(frozen=True)
 class Finding:
     """A field is None where the text does not say."""
@@ -68,3 +77,9 @@ class Finding:
     case: str | None = None
     repro: str | None = None
     """The script in the run folder that makes this call alone."""
+    kernels: tuple[str, ...] = ()
+    """Of a hang: every kernel of the program."""
+    explains: tuple[Place, ...] = ()
+    """Only of a hang that was traced to its cause: the cores that it holds up, its own included."""
+    lines: tuple[SourceLine, ...] = ()
+    """Those that the explanation names."""

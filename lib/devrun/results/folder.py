@@ -23,6 +23,8 @@ ROWS = "results.jsonl"
 OPS = "ops.jsonl"
 NIGHT = "night.json"
 EVIDENCE = "evidence"
+KERNELS = "kernels"
+"""Under the evidence."""
 _VERDICT_BYTES = 64 << 10
 # Runs hold output and uncommitted source. History and baselines are left for the user to commit.
 _NOT_FOR_GIT = "/.gitignore\n/drills/\n/latest\n/reports/\n/runs/\n"

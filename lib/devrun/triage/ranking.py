@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from devrun.results.finding import FAULTS, Finding, Kind
+from devrun.results.finding import FAULTS, Finding, Kind, Place
 from devrun.triage import text
 
 
@@ -24,8 +24,15 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
             merged[index] = _merge(merged[index], finding)
     # A core that a fault has halted also stands still, which is no second event.
     halted = {(f.core_type, place) for f in merged if f.kind in (Kind.ASSERT, Kind.NOC) for place in f.cores}
-    echoes = [f for f in merged if f.kind is Kind.HANG and f.cores and halted >= {(f.core_type, p) for p in f.cores}]
+    echoes = [f for f in merged if f.kind is Kind.HANG and f.cores and halted >= _places(f)]
+    # Nor is a core that is known to wait for another.
+    held_up = {(f.core_type, place) for f in merged for place in f.explains}
+    echoes += [f for f in merged if f.kind is Kind.HANG and f.cores and not f.explains and held_up >= _places(f)]
     return sorted((finding for finding in merged if finding not in echoes), key=_importance)
+
+
+def _places(finding: Finding) -> set[tuple[str | None, Place]]:
+    return {(finding.core_type, place) for place in finding.cores}
 
 
 # A stopped kernel leaves others waiting, the host's wait for those times out, and the next open of the card fails.
@@ -43,10 +50,10 @@ _CAUSAL_ORDER = {
 _HOST_ERROR = 5
 
 
-def _importance(finding: Finding) -> int:
-    if finding.kind is Kind.OTHER and finding.reset:
-        return 0  # the watcher stopped the device over corrupt memory or a lost link
-    return _CAUSAL_ORDER.get(finding.kind, _HOST_ERROR)
+def _importance(finding: Finding) -> tuple[int, bool]:
+    # The watcher stopped the device over corrupt memory or a lost link.
+    is_fault = finding.kind is Kind.OTHER and finding.reset
+    return 0 if is_fault else _CAUSAL_ORDER.get(finding.kind, _HOST_ERROR), not finding.explains
 
 
 _LOCATION = ("device", "core", "core_type", "risc", "waypoint", "kernel")
@@ -84,7 +91,7 @@ def _gaps(finding: Finding) -> tuple[int, bool]:
 
 def _merge(first: Finding, second: Finding) -> Finding:
     """The fuller account, with its gaps filled from the other."""
-    best, other = sorted((first, second), key=_gaps)
+    best, other = sorted((first, second), key=lambda finding: (0,) if finding.explains else (1, *_gaps(finding)))
     gaps = ["device", "core", "core_type", "grid", "evidence", "op", "arguments", "python_line", "case", "repro"]
     if (other.evidence or "").startswith(best.evidence or "\n"):
         best = replace(best, evidence=other.evidence)
@@ -94,6 +101,9 @@ def _merge(first: Finding, second: Finding) -> Finding:
         best,
         reset=best.reset or other.reset,
         callers=best.callers or other.callers,
-        cores=tuple(dict.fromkeys(best.cores + other.cores)),
+        # Beside a traced cause, the watcher's group of like cores may be mostly victims.
+        cores=best.cores if best.explains else tuple(dict.fromkeys(best.cores + other.cores)),
+        explains=tuple(dict.fromkeys(best.explains + other.explains)),
+        kernels=tuple(dict.fromkeys(best.kernels + other.kernels)),
         **{name: getattr(other, name) for name in gaps if getattr(best, name) is None},
     )

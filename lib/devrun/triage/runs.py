@@ -56,6 +56,8 @@ def of_run(path: Path, run: Run) -> list[Finding]:
     output = [path / folder.OUTPUT] if run.watcher or verdict is not Verdict.PASS else []
     logs = [*output, *watcher_logs, evidence / "tt-triage.txt"]
     read = read_logs(filter(Path.is_file, logs), hang_is_proven=verdict is Verdict.HANG, has_a_verdict=True)
+    if any(finding.explains for finding in found):
+        read = [finding for finding in read if not finding.explains]  # the run traced it with the sources at hand
     cases = failed_cases(path, run)
     if verdict is Verdict.PASS:
         # Errors that a passing command caught are its own business, and whatever ran in its last dump has finished.

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from devrun.results.finding import Finding, Kind, Place
 from devrun.triage import text
 from devrun.triage.dumps import CoreKey, Dump, Record
-from devrun.triage.waypoints import UNKNOWN, Activity, Meaning, meaning
+from devrun.triage.waypoints import UNKNOWN, Activity, Meaning, has_returned, meaning
 
 MAX_GROUPS = 40
+_AFTER_RETURN = "Start with the kernel that has returned: it may have pushed or popped too few tiles."
 
 
 class Processor(NamedTuple):
@@ -33,6 +34,8 @@ class Stuck(NamedTuple):
     y: int
     processors: tuple[Processor, ...]
     """Those that have not finished; at least one."""
+    returned: tuple[tuple[str, str | None], ...] = ()
+    """The processor and path of each kernel that has."""
 
 
 def is_suspect(dump: Dump, key: CoreKey) -> bool:
@@ -43,13 +46,25 @@ def is_suspect(dump: Dump, key: CoreKey) -> bool:
 
 def from_dump(dump: Dump, keys: Iterable[CoreKey], proof: str) -> list[Finding]:
     """Findings for the suspects among the given cores. `proof` is a sentence on how sure the hang is."""
+    records = [dump.records[key] for key in keys if is_suspect(dump, key)]
     stuck = [
-        Stuck(int(r.device) if r.device else None, text.core_type(r.type), int(r.x), int(r.y), _unfinished(dump, r))
-        for r in (dump.records[key] for key in keys if is_suspect(dump, key))
+        Stuck(
+            int(r.device) if r.device else None,
+            text.core_type(r.type),
+            int(r.x),
+            int(r.y),
+            _unfinished(dump, r),
+            _returned(dump, r),
+        )
+        for r in records
     ]
+    # The program's other cores may have finished, and keep its number.
+    programs = {(record.device, record.program) for record in records}
+    members = [r for r in dump.records.values() if (r.device, r.program) in programs and not dump.is_service(r)]
+    kernels = tuple(dict.fromkeys(path for r in (*records, *members) for path in dump.kernels(r) if path))
     findings = describe(stuck, proof)
     grids = {device: dump.grid(str(device)) for device in {finding.device for finding in findings}}
-    return [replace(finding, grid=grids[finding.device]) for finding in findings]
+    return [replace(finding, grid=grids[finding.device], kernels=kernels) for finding in findings]
 
 
 def _unfinished(dump: Dump, record: Record) -> tuple[Processor, ...]:
@@ -70,11 +85,23 @@ def _unfinished(dump: Dump, record: Record) -> tuple[Processor, ...]:
     return tuple(processor for processor in processors if processor.meaning.activity is not Activity.IDLE)
 
 
+def _returned(dump: Dump, record: Record) -> tuple[tuple[str, str | None], ...]:
+    if not record.is_worker or len(record.codes) != len(text.WORKER_RISCS):
+        return ()
+    # A capital letter is a processor with a kernel. The compute kernel has returned once its three parts have.
+    parts = ("brisc", record.codes[:1]), ("ncrisc", record.codes[1:2]), ("the TRISCs", record.codes[2:])
+    return tuple(
+        (name, kernel)
+        for (name, codes), letter, kernel in zip(parts, record.enables, dump.kernels(record), strict=False)
+        if letter.isupper() and all(code != "X" and has_returned(code) for code in codes)
+    )
+
+
 def describe(cores: Iterable[Stuck], proof: str) -> list[Finding]:
     """One finding for each set of cores in the same state, the likeliest cause first."""
     by_state: dict[object, list[Stuck]] = {}
     for core in cores:
-        by_state.setdefault((core.core_type, core.processors), []).append(core)
+        by_state.setdefault((core.core_type, core.processors, core.returned), []).append(core)
     groups = sorted(by_state.values(), key=_likelihood)
     findings = [_finding(group, proof if group is groups[0] else _victim(group)) for group in groups[:MAX_GROUPS]]
     if left_out := sum(map(len, groups[MAX_GROUPS:])):
@@ -125,13 +152,19 @@ def _finding(group: list[Stuck], remark: str) -> Finding:
     sentences = [f"{(blamed.risc or '').upper() or 'The core'} {blamed.meaning.doing}."]
     if others:
         sentences.append(f"On the same core: {', '.join(others)}.")
+    sentences += [
+        f"{kernel.rpartition('/')[2] if kernel else 'The kernel'} on {risc.upper() if risc.islower() else risc} "
+        "has already returned."
+        for risc, kernel in core.returned
+    ]
+    is_left_waiting = core.returned and blamed.meaning.activity is Activity.BUFFER
     if not core.core_type:
         more = f", with {len(group) - 1} more in the same state" if len(group) > 1 else ""
         sentences.append(f"The log gives only the physical core, ({core.x},{core.y}){more}.")
     return Finding(
         Kind.HANG,
         " ".join([*sentences, remark]).strip(),
-        blamed.meaning.advice,
+        _AFTER_RETURN if is_left_waiting else blamed.meaning.advice,
         reset=True,
         device=core.device,
         core=(core.x, core.y) if core.core_type else None,

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, starmap
+from pathlib import PurePath
 from typing import NamedTuple
 
 from devrun.results.finding import Finding, Kind, Place
-from devrun.triage import suspects, text
+from devrun.triage import causes, suspects, text
+from devrun.triage.causes.source import ReadSource
 from devrun.triage.suspects import Processor, Stuck
-from devrun.triage.waypoints import Activity, meaning
+from devrun.triage.waypoints import Activity, has_returned, implied, meaning
+from devrun.wire.cores import Buffer, CoreState, Frame, Need, ProcessorState, Semaphore, Wait
 
 ANCHORS = (
     *(b"Kernel Callstack", b",GO,", b" GO  ", b"#0 0x", b"kernel_main () at", b"check_noc_status.py:"),
     *(b"check_core_magic.py:", b": Skipping: ", b"Failed to read dispatcher"),
+    *(b"dump_circular_buffers.py:", b"dump_semaphores.py:"),
 )
 """Any part of a report worth reading holds one of these."""
 
@@ -26,17 +32,13 @@ _FRAME = r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^#\n]{1,2000}?) \(\) a
 _SERVICE_NAME = r"cq_|command_queue_|fabric_erisc_|tt_fabric_|fabric_router_mux_|tensor_prefetcher|drisc_relay"
 _MAX_ROW = 20_000
 
-# Without the watcher there are no waypoints, but these calls are where it would have put them.
-_WAYPOINT_OF_CALL = {
-    r"cb_wait_front|::wait_front": "CWFW",
-    r"cb_reserve_back|::reserve_back": "CRBW",
-    r"semaphore_wait_min|::wait_min": "NSMW",
-    r"semaphore_wait|Semaphore.{0,80}::wait": "NSW",
-    r"async_read_barrier": "NRBW",
-    r"async_write_barrier": "NWBW",
-    r"async_atomic_barrier": "NABW",
-    r"writes_flushed": "NWFW",
-    r"wait_for_dest_available": "MWDW",
+_CELL = rf"{_NEXT_CELL}(N/A|global \w{{1,9}}|\w{{1,12}})"
+_COUNTERS = rf"(?:\b(?P<device>\d{{1,4}}){_NEXT_CELL})?{_LOCATION}(?P<cells>(?:{_CELL}){{5,9}})"
+_WAITS = {
+    "CWFW": Wait(Need.TILES),
+    "CRBW": Wait(Need.ROOM),
+    "NSW": Wait(Need.SEMAPHORE, at_least=False),
+    "NSMW": Wait(Need.SEMAPHORE),
 }
 _CORRUPTION_CHECKS = ("check_core_magic", "check_binary_integrity")
 _NOISY_CHECKS = ("check_noc_status", "check_broken_components", "check_cb_inactive")
@@ -58,26 +60,70 @@ class _Row(NamedTuple):
         return "\n".join(self.lines)[:_MAX_ROW].replace("\\n", "\n")
 
 
-def read(report: str) -> list[Finding]:
-    rows, failures = _split(report)
+class _Seen(NamedTuple):
+    """One row of the call stacks, for grouping and for tracing."""
+
+    processor: Processor
+    state: ProcessorState
+
+
+_Counters = dict[tuple[Place, str], list[Buffer | Semaphore]]
+
+
+def read(report: str, read_source: ReadSource | None = None, paths: Mapping[int, str] = {}) -> list[Finding]:
+    """With the kernels' sources, or the report's counters, a hang is traced to its cause. `paths` are by kernel id."""
+    rows, failures, counters = _split(report)
     asserts: list[Finding] = []
-    cores: dict[tuple[Place, str], list[Processor]] = {}
+    cores: dict[tuple[Place, str], list[_Seen]] = {}
     for row in rows:
-        match = row.match
-        place = Place(int(match["device"]) if match["device"] else None, int(match["x"]), int(match["y"]))
-        core_type = {"e": "ethernet", "d": "dram"}.get(match["type"], "worker")
         if "GO" in row.cells:
-            if processor := _processor(row):
-                cores.setdefault((place, core_type), []).append(processor)
+            if seen := _processor(row, paths):
+                cores.setdefault(_core(row.match), []).append(seen)
         elif row.script == "dump_lightweight_asserts":
-            asserts.append(_assert(row, place, core_type))
-    stuck = [
-        Stuck(place.device, core_type, place.x, place.y, tuple(sorted(set(processors), key=_waypoint_order)))
-        for (place, core_type), processors in cores.items()
-    ]
-    proof = "tt-triage takes one look, which is not proof of a hang."
-    found = [*_grouped(asserts), *failures, *suspects.describe(stuck, proof)]
+            asserts.append(_assert(row, *_core(row.match)))
+    cores = {core: sorted(set(seen), key=lambda each: each.state.risc) for core, seen in cores.items()}
+    if read_source or counters:
+        states = [_core_state(*core, seen, counters) for core, seen in cores.items()]
+        hangs = causes.explain(states, read_source or (lambda _: None))
+    else:
+        hangs = suspects.describe(filter(lambda core: core.processors, starmap(_stuck, cores.items())), "")
+    if hangs and not read_source:
+        caveat = "tt-triage takes one look, which is not proof of a hang."
+        hangs[0] = replace(hangs[0], explanation=f"{hangs[0].explanation} {caveat}")
+    found = [*_grouped(asserts), *failures, *hangs]
     return found if rows else [*found, *(_lone_stack(report) or _could_not_read(report))]
+
+
+def _core(match: re.Match[str]) -> tuple[Place, str]:
+    place = Place(int(match["device"]) if match["device"] else None, int(match["x"]), int(match["y"]))
+    return place, {"e": "ethernet", "d": "dram"}.get(match["type"], "worker")
+
+
+def _core_state(place: Place, core_type: str, seen: list[_Seen], counters: _Counters) -> CoreState:
+    own = counters.get((place, core_type), [])
+    # An excerpt may have lost the rows of a core, which is not to say that the core has no buffers.
+    buffers = tuple(each for each in own if isinstance(each, Buffer)) or None
+    semaphores = tuple(each for each in own if isinstance(each, Semaphore))
+    return CoreState(*place, tuple(each.state for each in seen), buffers, semaphores, core_type)
+
+
+def _stuck(core: tuple[Place, str], seen: list[_Seen]) -> Stuck:
+    (device, x, y), core_type = core
+    at_work = {each.state.kernel for each in seen if not each.state.finished}
+    returned = {each.state.kernel: each.state.risc for each in reversed(seen) if each.state.kernel not in at_work}
+    processors = tuple(each.processor for each in seen if each.processor.meaning.activity is not Activity.IDLE)
+    return Stuck(device, core_type, x, y, processors, tuple((risc, kernel) for kernel, risc in returned.items()))
+
+
+def _counter(script: str, cells: list[str]) -> Buffer | Semaphore | None:
+    """The columns are those of ttnn 0.81.1."""
+    with contextlib.suppress(ValueError):
+        if script == "dump_circular_buffers":
+            index, _, _, _, _, pages, pushed, popped, _ = cells
+            return Buffer(int(index), int(pages), int(pushed), int(popped))
+        _, number, address, value, _ = cells
+        return Semaphore(int(address, 16), int(value), int(number) if number.isdecimal() else None)
+    return None
 
 
 def _lone_stack(report: str) -> list[Finding]:
@@ -116,11 +162,8 @@ def _could_not_read(report: str) -> list[Finding]:
     ]
 
 
-def _waypoint_order(processor: Processor) -> str:
-    return processor.risc or ""  # brisc, ncrisc, trisc0: the alphabet agrees with the watcher
-
-
-def _split(report: str) -> tuple[list[_Row], list[Finding]]:
+def _split(report: str) -> tuple[list[_Row], list[Finding], _Counters]:
+    counters: _Counters = {}
     rows: list[_Row] = []
     failures: dict[str, Finding] = {}
     script, failing, row = "", False, None
@@ -128,6 +171,9 @@ def _split(report: str) -> tuple[list[_Row], list[Finding]]:
         line = line[:_MAX_ROW].rstrip()
         if heading := line.endswith(".py:") and re.search(r"\b(\w{1,60})\.py:$", line[-70:]):
             script, failing, row = heading[1], False, None
+        elif script in ("dump_circular_buffers", "dump_semaphores") and (found := re.search(_COUNTERS, line[:400])):
+            if counter := _counter(script, re.findall(_CELL, found["cells"])):
+                counters.setdefault(_core(found), []).append(counter)
         elif match := "isc" in line[:300] and re.search(_ROW, line[:300]):
             match = re.compile(_ROW).match(line, match.start()) or match
             row = _Row(script, match, [match["rest"]])
@@ -138,7 +184,7 @@ def _split(report: str) -> tuple[list[_Row], list[Finding]]:
             failures.setdefault(script, _failure(script, line))
         else:
             failing, row = line.endswith("  fail"), None
-    return rows, list(failures.values())[: suspects.MAX_GROUPS]
+    return rows, list(failures.values())[: suspects.MAX_GROUPS], counters
 
 
 def _kernel(row: _Row, frames: list[re.Match[str]]) -> tuple[str | None, str]:
@@ -152,7 +198,7 @@ def _kernel(row: _Row, frames: list[re.Match[str]]) -> tuple[str | None, str]:
     return name, ""
 
 
-def _processor(row: _Row) -> Processor | None:
+def _processor(row: _Row, paths: Mapping[int, str]) -> _Seen | None:
     cells = row.cells
     go = cells.index("GO")
     if all(cell in ("", "N/A", "blank") or cell.lstrip("-").isdigit() for cell in cells[:go]):
@@ -161,23 +207,30 @@ def _processor(row: _Row) -> Processor | None:
     kernel, line = _kernel(row, frames)
     if kernel and (text.is_service_kernel(kernel) or re.match(_SERVICE_NAME, kernel.rpartition("/")[2])):
         return None
+    # One that has returned has no frame to give its path.
+    listed = (paths.get(int(cell), "") for cell in cells[:go] if cell.isdecimal() and len(cell) < 10)
+    kernel = next((path for path in listed if PurePath(path).stem == kernel), kernel)
     risc = text.risc_name(row.match["risc"])
     shown = next((cell for cell in cells[go + 1 : go + 3] if re.fullmatch(r"(?!X$)[A-Z][A-Z0-9]{0,3}", cell)), None)
-    code = shown or _implied_waypoint(frames)
+    by_stack = _implied_waypoint(frames)
+    code = shown or by_stack
     known = meaning(code or "K", risc)
-    if known.activity is Activity.IDLE:
-        return None
     doing = known.doing if code else f"is in {frames[0]['function'][:80]}" if frames else "has not finished its kernel"
-    return Processor(risc, code, kernel, known._replace(doing=doing + (f", at {line}" if line else "")), not shown)
+    stack = tuple(Frame(each["function"], each["file"].removeprefix("./"), int(each["line"])) for each in frames)
+    return _Seen(
+        Processor(risc, code, kernel, known._replace(doing=doing + (f", at {line}" if line else "")), not shown),
+        ProcessorState(
+            risc or row.match["risc"], kernel, has_returned(code or ""), stack, _WAITS.get(by_stack or code or "")
+        ),
+    )
 
 
 def _implied_waypoint(frames: list[re.Match[str]]) -> str | None:
-    calls = " ".join(frame["function"][:200] for frame in frames)
-    if "wait_ncrisc_trisc" in calls or "wait_subordinates" in calls:
-        return "NTW"
-    if frames and all("/hw/" in frame["file"] for frame in frames) and frames[-1]["function"] == "main":
-        return "W"  # a whole stack with no frame of the kernel: back in firmware
-    return next((code for pattern, code in _WAYPOINT_OF_CALL.items() if re.search(pattern, calls)), None)
+    functions = [frame["function"] for frame in frames]
+    # A whole stack with no frame of the kernel is back in firmware. In tensix_sync, its last instructions are queued.
+    in_firmware = functions[-1:] == ["main"] and all("/hw/" in frame["file"] for frame in frames)
+    code = implied(functions)
+    return "W" if in_firmware and code != "NTW" and "tensix_sync" not in " ".join(functions) else code
 
 
 def _assert(row: _Row, place: Place, core_type: str) -> Finding:

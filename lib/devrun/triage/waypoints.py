@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -120,6 +122,30 @@ UNKNOWN = Meaning(
     "has not finished its kernel; the log has no waypoints to say where it is",
     "Run again with --watcher and without TT_METAL_WATCHER_DISABLE_WAYPOINT.",
 )
+
+# Without the watcher there are no waypoints, but these calls are where it would have put them.
+_WAYPOINT_OF_CALL = {
+    r"wait_ncrisc_trisc|wait_subordinates": "NTW",
+    r"(?<!remote_)cb_wait_front|::wait_front|llk_wait_tiles": "CWFW",
+    r"(?<!remote_)cb_reserve_back|::reserve_back|llk_wait_for_free_tiles": "CRBW",
+    r"semaphore_wait_min|::wait_min|remote_cb_(?:wait_front|reserve_back)": "NSMW",
+    r"semaphore_wait|Semaphore.{0,80}::wait": "NSW",
+    r"async_read_barrier": "NRBW",
+    r"async_write_barrier": "NWBW",
+    r"async_atomic_barrier": "NABW",
+    r"writes_flushed": "NWFW",
+    r"wait_for_dest_available": "MWDW",
+}
+
+
+def implied(functions: Iterable[str]) -> str | None:
+    """The waypoint that a call stack stands for."""
+    calls = " ".join(function[:200] for function in functions)
+    return next((code for pattern, code in _WAYPOINT_OF_CALL.items() if re.search(pattern, calls)), None)
+
+
+def has_returned(code: str) -> bool:
+    return code in _FINISHED or code == "NTW"
 
 
 def meaning(code: str, risc: str | None) -> Meaning:
