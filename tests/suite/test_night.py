@@ -40,6 +40,13 @@ def test_a_hang_a_crash_and_a_device_error_each_cost_one_case(site):
     assert [row["case"] for row in support.last_rows(site.folder)] == site.started()[:9]
     triage = support.devrun("triage", "--json", cwd=site.folder)
     assert json.loads(triage.stdout)["findings"]
+    junit = ElementTree.parse(site.latest / "junit.xml")
+    said = {name: "".join(junit.find(f".//testcase[@name='{name}']").itertext()) for name in ("hang", "flaky")}
+    assert {name: "went away under the watcher" in text for name, text in said.items()} == {
+        "hang": False,
+        "flaky": True,
+    }
+    assert {name: "--watcher" in text for name, text in said.items()} == {"hang": True, "flaky": False}
 
 
 def test_the_time_limit_is_for_each_case(site):

@@ -152,6 +152,10 @@ def _report(context: RunContext) -> None:
         list(map(hide, run.survivors)),
     )
     run.reproduce = invocation(run).line()
+    if run.watcher and run.verdict is Verdict.PASS and folder.whole:
+        from devrun.report import vanished
+
+        run.notes += vanished.notes(run, folder.path)
     folder.save(run)
     context.console.say(context.label + summary(run, folder.path if folder.whole else None))
     # The card is free by now. A reader may take as long as it likes over a command that ended by itself.

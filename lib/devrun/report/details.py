@@ -11,6 +11,7 @@ from typing import NamedTuple
 from devrun.errors import UserError
 from devrun.night.load import StoredNight
 from devrun.night.model import SLOWDOWNS, CaseResult, Problem, ProblemKind
+from devrun.report import vanished
 from devrun.report.markup import clipped
 from devrun.report.ops import OpChart, op_chart, op_lines
 from devrun.report.reproduce import Invocation, invocation
@@ -100,6 +101,9 @@ def gather(source: StoredNight, problem: Problem, case: CaseResult | None) -> De
     failed = case if case and case.status.is_failure and not problem.metric else None
     attempts = [attempt for attempt in (failed.with_watcher, failed.attempt) if attempt] if failed else []
     findings = rank(finding for attempt in attempts for finding in attempt.findings)
+    went_away = failed and failed.with_watcher and failed.with_watcher.status is Status.PASS
+    if went_away:
+        findings = vanished.advised(findings)
     details = Details(failed.reason if failed else "", findings[:_MOST_FINDINGS])
     if failed and isinstance(artifacts := failed.row.get("artifacts"), dict):
         details = details._replace(error_map=inside(folder, artifacts.get("error_map")))
@@ -122,11 +126,12 @@ def gather(source: StoredNight, problem: Problem, case: CaseResult | None) -> De
         return details
     # The end of a probe's output is about its last case, and a failed check speaks for itself.
     ended_it = problem.kind is ProblemKind.PROBE or (failed and not failed_checks(failed.row))
+    again = _invocation(source, problem, run) if run.command else None
     return details._replace(
         run=Path(os.path.normpath(folder / name)),
         record=run,
         findings=details.findings or (of_the_case if case else run.findings)[:_MOST_FINDINGS],
-        invocation=_invocation(source, problem, run) if run.command else None,
+        invocation=again.without("--watcher") if again and went_away else again,
         bisection=_bisection(source, problem, run) if run.command else None,
         output=output_tail(path.parent) if ended_it else "",
     )

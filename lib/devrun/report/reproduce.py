@@ -30,11 +30,13 @@ class Invocation(NamedTuple):
         options = {**self.options, "--log-dir": _GATED_RUNS}
         return self._replace(options=options, gate=["gate", f"{_GATED_RUNS}/latest", *arguments])
 
+    def without(self, *flags: str) -> Invocation:
+        return self._replace(options={flag: value for flag, value in self.options.items() if flag not in flags})
+
     def as_bisect(self, *arguments: str, watcher: bool) -> Invocation:
         """With the watcher only if the failure was seen with it, since its pauses can hide a race."""
-        left_out = ("--repeat", "--keep-going", *["--watcher"] * (not watcher))
-        options = {flag: value for flag, value in self.options.items() if flag not in left_out}
-        return self._replace(options=options, gate=(), subcommand=["bisect", *arguments])
+        once = self.without("--repeat", "--keep-going", *["--watcher"] * (not watcher))
+        return once._replace(gate=(), subcommand=["bisect", *arguments])
 
     def line(self, program: str | None = None) -> str:
         program = program or terminal.program()
