@@ -14,6 +14,14 @@ from devrun.targets.base import Site
 from support.cards import Host
 from support.real_ttnn import run_script
 
+PIPELINES = [
+    ["hang", [1, 0], "ncrisc", None, "short_reader.cpp", [], "pass"],
+    ["hang", [0, 1], "ncrisc", "CRBW", "wrong_buffer.cpp", [], "pass"],
+    ["hang", [1, 1], "trisc0", None, "missing_pop.cpp", [], "pass"],
+    ["hang", [1, 1], "brisc", None, "wrong_core.cpp", [], "pass"],
+    ["hang", [1, 0], "ncrisc", "CWFW", "waiting_cycle.cpp", [], "pass"],
+]
+
 
 def python_that(folder, shell_line):
     program = folder / "their-python"
@@ -23,18 +31,21 @@ def python_that(folder, shell_line):
 
 
 @pytest.mark.sim
-def test_without_a_card_all_six_kernels_are_handled_rightly_on_sim(tmp_path):
+def test_without_a_card_all_kernels_are_handled_rightly_on_sim(tmp_path):
     result = support.devrun("drill", "--json", "--stall", "2", cwd=tmp_path)
     drill = json.loads(result.stdout)
     assert (result.returncode, drill["result"], drill["target"]) == (0, "pass", "sim"), result.stdout
     names = ("verdict", "core", "processor", "waypoint", "kernel", "processes_left", "next_run")
-    assert [[kernel["checks"][name]["found"] for name in names] for kernel in drill["kernels"]] == [
+    assert [
+        [kernel["checks"][name]["found"] for name in names] for kernel in drill["kernels"] if "core" in kernel["checks"]
+    ] == [
         ["hang", [1, 0], "brisc", "CWFW", "starved_buffer.cpp", [], "pass"],
         ["hang", [0, 1], "ncrisc", "CRBW", "overfilled_buffer.cpp", [], "pass"],
         ["hang", [1, 1], "brisc", "NSW", "lost_semaphore.cpp", [], "pass"],
         ["hang", [0, 0], "ncrisc", "K", "endless_loop.cpp", [], "pass"],
         ["fault", [0, 1], "brisc", "K", "failed_assert.cpp", [], "pass"],
         ["fault", [1, 0], "ncrisc", "NARW", "misaligned_read.cpp", [], "pass"],
+        *(PIPELINES if "DEVRUN_SIMULATOR" not in os.environ else []),
     ]
     assert "the dispatch timeout" in drill["not_exercised"] or "DEVRUN_SIMULATOR" in os.environ
     for kernel in drill["kernels"]:
@@ -68,7 +79,7 @@ def test_the_calls_are_legal_on_the_newest_ttnn(tmp_path):
             print("launched", exercise.name)
     """
     result = run_script("dry", tmp_path, body)
-    assert (result.returncode, result.stdout.count("launched ")) == (0, 6), result.stderr
+    assert (result.returncode, result.stdout.count("launched ")) == (0, 11), result.stderr
 
 
 @pytest.mark.parametrize("target", ["emu", "dry"])
@@ -76,7 +87,7 @@ def test_a_target_without_kernels_exercises_nothing_and_does_not_pass(tmp_path, 
     result = support.devrun("drill", "--target", target, cwd=tmp_path)
     assert result.returncode == 2
     assert result.stdout.count("use --target sim") == len(EXERCISES)
-    assert result.stdout.splitlines()[-1].startswith("not exercised: 0 of 6")
+    assert result.stdout.splitlines()[-1].startswith("not exercised: 0 of 11")
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,8 @@ def run_drill(exercises: Sequence[Exercise], settings: Settings, options: Sequen
     runner = Runner(log_dir, [*options, f"--target={target}"])
     kernels = _exercise_all(exercises, runner, settings.stall or DEFAULT_STALL_S, targets.default_stall_s(target))
     unseen = () if any(kernel.dispatch_timed_out for kernel in kernels) else ("the dispatch timeout",)
-    return Drill(target, kernels, () if target == "card" else (*_CARD_ONLY, *unseen))
+    untraced = [f"naming {kernel.exercise.kernel.name}" for kernel in kernels if kernel.is_untraced]
+    return Drill(target, kernels, [*(() if target == "card" else (*_CARD_ONLY, *unseen)), *untraced])
 
 
 def _exercise_all(

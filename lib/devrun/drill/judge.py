@@ -46,6 +46,8 @@ class Judged(NamedTuple):
     why_not: str | None = None
     """Why it was not exercised."""
     dispatch_timed_out: bool = False
+    is_untraced: bool = False
+    """The target cannot show who is guilty, so only the hang itself was judged."""
 
     @property
     def result(self) -> Result:
@@ -73,13 +75,20 @@ def judge(exercise: Exercise, wreck: DrillRun, after: DrillRun) -> Judged:
     # On a card the dispatch timeout may be listed first, and it names no core.
     finding = next((each for each in record.findings if each.core), None)
     python_line = record.python_line
-    checks = [
-        Expectation("verdict", exercise.verdict, record.verdict.value),
-        Expectation("kind", exercise.kind, finding and finding.kind.value),
+    place = [
         Expectation("core", list(exercise.core), finding and finding.core and list(finding.core)),
         Expectation("processor", exercise.risc, finding and finding.risc),
         Expectation("waypoint", exercise.waypoint, finding and finding.waypoint),
         Expectation("kernel", exercise.kernel.name, finding and finding.kernel and PurePath(finding.kernel).name),
+    ]
+    is_traceable = exercise.tt_triage_sees_it if record.target == "card" else not record.target_variant
+    if is_untraced := bool(exercise.replaces and not is_traceable):
+        kept = [PurePath(kernel).name for kernel in (finding.kernels if finding else ())]
+        place = [Expectation("kernel_kept", True, exercise.kernel.name in kept)]
+    checks = [
+        Expectation("verdict", exercise.verdict, record.verdict.value),
+        Expectation("kind", exercise.kind, finding and finding.kind.value),
+        *place,
         Expectation("python_stack", LAUNCHER, LAUNCHER if f"{LAUNCHER}:" in (python_line or "") else python_line),
         Expectation("processes_left", [], [*wreck.left, *after.left]),
     ]
@@ -88,4 +97,4 @@ def judge(exercise: Exercise, wreck: DrillRun, after: DrillRun) -> Judged:
         checks.append(Expectation("card_after_reset", [CardState.HEALTHY.value], states))
     checks.append(Expectation("next_run", Verdict.PASS.value, after.record.verdict.value))
     timed_out = any(each.kind is Kind.DISPATCH_TIMEOUT for each in record.findings)
-    return Judged(exercise, checks, wreck.folder, dispatch_timed_out=timed_out)
+    return Judged(exercise, checks, wreck.folder, dispatch_timed_out=timed_out, is_untraced=is_untraced)

@@ -47,7 +47,8 @@ def _outcome(kernel: Judged) -> str:
     if kernel.result is Result.NOT_EXERCISED:
         return f"not exercised: {kernel.why_not}"
     if kernel.result is Result.PASS:
-        return f"pass  {truth.verdict:<5}  core {truth.core}  {truth.risc:<6}  {truth.waypoint}"
+        place = f"core {truth.core}  {truth.risc:<6}  {truth.waypoint or 'returned'}"
+        return f"pass  {truth.verdict:<5}  {'the guilty kernel cannot be named here' if kernel.is_untraced else place}"
     wrong = [
         f"    {check.name.replace('_', ' ')}: expected {check.expected or 'none'}, found {check.found or 'none'}"
         for check in kernel.checks

@@ -1,0 +1,7 @@
+// Feeds the compute kernel. The tiles hold whatever was in L1: only their count matters.
+void kernel_main() {
+    for (uint32_t tile = 0; tile < get_compile_time_arg_val(0); ++tile) {
+        cb_reserve_back(0, 1);
+        cb_push_back(0, 1);
+    }
+}
