@@ -44,11 +44,12 @@ def sentences(chain: Chain) -> Iterator[str]:
         assert wait
         who = f"{kernel_name(node)} on {node.processor.risc.upper()}"
         who += "" if node.core is before.node.core else f" of core {_core(node)}"
-        subject = f"Its {'' if link.is_sure else 'likely '}{_ROLES[wait.need]}, {who},"
+        role = f"Its {'' if link.is_sure else 'likely '}{_ROLES[wait.need]}"
+        subject = f"{role}, {who},"
         if number < len(links) or chain.end not in (End.CYCLE, End.WRONG_BUFFER, End.WRONG_CORE):
             yield f"{subject} {_state(node, is_named=True)}."
         elif node is before.node:
-            yield f"Its {'' if link.is_sure else 'likely '}{_ROLES[wait.need]} is this same kernel, so it waits for itself."
+            yield f"{role} is this same kernel, so it waits for itself."
         elif chain.end is End.CYCLE:
             yield f"{subject} is waiting too, so they {'' if chain.is_sure else 'may '}wait for each other in a cycle."
         else:
