@@ -37,7 +37,9 @@ from framework.sim.wormhole.wh_device import make_device
 from snapshot.layout import DONE, GO, GO_MESSAGE, PROGRAM, SIGNAL  # type: ignore[import-not-found]
 
 WORKERS = ((1, 1), (2, 1), (1, 2), (2, 2))  # the physical cores of grid.yaml
-CYCLES_PER_POLL = 500
+CYCLES_PER_STEP = 500
+LONGEST_POLL_S = 0.25
+"""The runtime sleeps for 0.1 s whenever it finds a worker busy, so the answer waits for the worker, up to this long."""
 ETHERNET_FIRMWARE_ADDRESS, ETHERNET_FIRMWARE_VERSION = 0x210, 0x069000
 CORE_INFO = 0x7A8  # in a worker's L1
 SPARE_TRANSLATED_CORES = CORE_INFO + 32 + 3 * (35 + 16)
@@ -86,7 +88,6 @@ class Chip:
         device = make_device(cycles_per_poll=0)
         self._cycles, self._clock = cycles, device.tt_device.clocks[0]
         self._clock.on_tick = cycles.after
-        self._polls_in_a_row = 0
         self._fabric = Fabric()
         self._workers = {}
         for core, tile in DRAM_COORD_MAP.items():
@@ -106,12 +107,9 @@ class Chip:
     def answer(self, request: Any) -> bytes | None:
         match request.cmd:
             case protocol.CMD_READ:
-                data = self._fabric.read(request.core, request.address, request.size)
-                is_poll = request.address == GO_MESSAGE and request.core in WORKERS
-                self._polls_in_a_row = self._polls_in_a_row + 1 if is_poll else 0
-                if is_poll:
-                    self._after_poll(request.core, is_done=data[SIGNAL - GO_MESSAGE] == DONE)
-                return read_reply(data)
+                if request.address == GO_MESSAGE and request.core in WORKERS:
+                    self._run_until_done(self._workers[request.core].L1_mem.memory)
+                return read_reply(self._fabric.read(request.core, request.address, request.size))
             case protocol.CMD_WRITE:
                 self._fabric.write(request.core, request.address, request.data)
                 if request.core in WORKERS:
@@ -131,14 +129,18 @@ class Chip:
             # Or the watcher takes the workers' coordinates for physical ones, and refuses every multicast on NoC 1.
             self._fabric.write(core, SPARE_TRANSLATED_CORES, b"".join(bytes([x, y, 0]) for x, y in WORKERS))
 
-    def _after_poll(self, core: tuple[int, int], *, is_done: bool) -> None:
-        if is_done:
-            # Fast dispatch gives zeros to a core whose arguments were not set, and ttnn's reshape relies on that.
-            # Slow dispatch would leave it the last program's.
-            self._workers[core].L1_mem.memory[PROGRAM] = 0
-        if self._clock.quiescent_until == math.inf and self._polls_in_a_row > 2 * len(WORKERS):
-            time.sleep(0.002)  # every core waits, so polling at full speed would only burn the machine
-        self._clock.run(CYCLES_PER_POLL)
+    def _run_until_done(self, l1: Any) -> None:
+        """However many polls a program takes, it gets the same steps: its own, and one for the firmware to settle."""
+        deadline = time.monotonic() + LONGEST_POLL_S
+        while l1[SIGNAL] != DONE:
+            self._clock.run(CYCLES_PER_STEP)
+            if all(worker.L1_mem.memory[SIGNAL] == DONE for worker in self._workers.values()):
+                self._clock.run(CYCLES_PER_STEP)
+            elif l1[SIGNAL] != DONE and (self._clock.quiescent_until == math.inf or time.monotonic() > deadline):
+                return
+        # Fast dispatch gives zeros to a core whose arguments were not set, and ttnn's reshape relies on that.
+        # Slow dispatch would leave it the last program's.
+        l1[PROGRAM] = 0
 
 
 def leave_with(host: int, socket_file: Path) -> None:
