@@ -1,6 +1,7 @@
 """A plain ttnn script. It checks nothing itself."""
 
 import torch
+
 from ops import negate
 
 import ttnn

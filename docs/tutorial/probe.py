@@ -1,8 +1,7 @@
 """The op against its exact result, with the shapes that it should work for."""
 
-from ops import negate
-
 from devrun.probe import Input, Probe, Trial
+from ops import negate
 
 
 def setup(device, case):
