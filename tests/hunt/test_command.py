@@ -166,7 +166,6 @@ def test_the_repro_of_a_wrong_op_is_hunted_down_to_its_smallest_shape(tmp_path):
     (tmp_path / "site/ttnn.py").write_text(FAULTY_TTNN)
     host, env = Host(tmp_path), {"PYTHONPATH": tmp_path / "site", "DEVRUN_PYTHON": sys.executable}
     assert host.devrun("--check-ops", "--", "python", "model.py", env=env).returncode == 1
-    repro = (tmp_path / "logs/latest/repro.py").resolve()
-    done = host.devrun("hunt", repro, "--json", "--cases", 1, env=env)
+    done = host.devrun("hunt", "logs/latest/repro.py", "--json", "--cases", 1, env=env)
     (failure,) = json.loads(done.stdout)["failures"]
     assert failure["smallest"] == {"input0_dim0": 1, "input0_dim1": 21}

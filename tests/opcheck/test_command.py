@@ -93,12 +93,7 @@ def test_a_hang_names_its_op_and_keeps_an_earlier_wrong_one(tmp_path, faulty):
     assert hang["python_line"].startswith(line_of("ttnn.subtract", tmp_path))
     assert "ttnn.maximum(input0, input1)" in (tmp_path / "logs/latest" / wrong["repro"]).read_text()
     assert "ttnn.subtract(input0, 0.5)" in (tmp_path / "logs/latest/repro.py").read_text()
-    assert (
-        devrun(
-            "--target", "emu", "--", "python", (tmp_path / "logs/latest/repro.py").resolve(), cwd=tmp_path
-        ).returncode
-        == 0
-    )
+    assert devrun("--target", "emu", "--", "python", "logs/latest/repro.py", cwd=tmp_path).returncode == 0
 
 
 def test_a_pytest_that_passes_fails_by_an_own_op_and_the_test_is_named(tmp_path):
@@ -113,7 +108,7 @@ def test_a_pytest_that_passes_fails_by_an_own_op_and_the_test_is_named(tmp_path)
     done = devrun("--", "python", "-m", "pytest", "-q", "test_model.py", cwd=tmp_path)
     [finding] = last_record(tmp_path)["findings"]
     assert (done.returncode, finding["op"], finding["case"]) == (1, "my_ops.triple", "test_model.py::test_b")
-    again = devrun("--", "python", (tmp_path / "logs/latest/repro.py").resolve(), cwd=tmp_path)
+    again = devrun("--", "python", tmp_path / "logs/latest/repro.py", cwd=tmp_path)
     assert "my_ops.triple at" in again.stderr
 
 

@@ -34,9 +34,10 @@ def run(args: argparse.Namespace) -> int:
     from devrun.hunt.run import DEFAULT_RESETS, HuntRequest, hunt
     from devrun.report import files
     from devrun.report.hunt import render
+    from devrun.results.folder import in_its_own_run
 
-    resets = args.max_resets or DEFAULT_RESETS
-    request = HuntRequest(args.probe, args.passed_on, args.seconds, args.cases, args.seed, resets, args.resume)
+    probe, resets = Path(in_its_own_run(str(args.probe))), args.max_resets or DEFAULT_RESETS
+    request = HuntRequest(probe, args.passed_on, args.seconds, args.cases, args.seed, resets, args.resume)
     record, result, folder = hunt(request, settings.resolve_for_one_target(args))
     files.write_own(folder)
     if args.json:

@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from devrun.protocol.run import execute_repeatedly
+    from devrun.results.folder import in_its_own_run
 
     if not args.passed_on:
         raise UserError("nothing to run; write devrun [OPTIONS] -- COMMAND..., or see devrun --help")
-    return execute_repeatedly(args.passed_on, settings.resolve_for_one_target(args)).exit_code or 0
+    command = list(map(in_its_own_run, args.passed_on))
+    return execute_repeatedly(command, settings.resolve_for_one_target(args)).exit_code or 0

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from devrun.protocol.context import RunContext
 from devrun.results.finding import Finding, Kind
+from devrun.results.folder import REPRO_NAMES
 from devrun.results.ops import OpCounts, OpDetails, OpRecord
 from devrun.results.record import Verdict
 from devrun.wire import events
@@ -19,7 +20,6 @@ from devrun.wire.ops import OpAnswer
 SITE = Path(__file__).parent.parent / "opcheck" / "site"
 """On the command's import path, this starts the check."""
 _MOST_FINDINGS = 5
-_REPRO_NAMES = ("repro", "repro2")
 """A run may have both a wrong op and one that never ended."""
 _NEXT_STEP = (
     "It was judged on the inputs that it really got, so the fault is in this op, or in how it treats these arguments."
@@ -72,7 +72,7 @@ class OpLog:
                 line = next(iter(running.started.python_lines), None)
                 self._record(events.OpEnded(running.started.op, line, OpAnswer.NOT_JUDGED.value, "it never ended"))
         wrong = [] if verdict is Verdict.PASS else list(self._wrong.values())
-        names = iter(_REPRO_NAMES)
+        names = iter(REPRO_NAMES)
         if wrong and verdict is Verdict.FAIL:
             wrong[0] = replace(wrong[0], repro=self._keep(self._first_wrong, next(names)))
         if stuck := self._stuck(verdict):

@@ -25,6 +25,8 @@ NIGHT = "night.json"
 EVIDENCE = "evidence"
 KERNELS = "kernels"
 """Under the evidence."""
+REPRO_NAMES = ("repro", "repro2")
+"""Of the scripts that repeat one op's call, and of their inputs."""
 _VERDICT_BYTES = 64 << 10
 # Runs hold output and uncommitted source. History and baselines are left for the user to commit.
 _NOT_FOR_GIT = "/.gitignore\n/drills/\n/latest\n/reports/\n/runs/\n"
@@ -129,6 +131,14 @@ def latest_run(log_dir: Path) -> Path:
     if not link.is_dir():
         raise UserError(f"{link}: no run has been recorded there; name a run folder, or give --log-dir")
     return link.resolve()
+
+
+def in_its_own_run(word: str) -> str:
+    """`latest` moves as a run starts, so a script of the last run must be named by its real folder before that."""
+    path = Path(word)
+    if path.stem in REPRO_NAMES and path.parent.name == "latest" and path.parent.is_symlink():
+        return str(path.parent.parent / path.parent.readlink() / path.name)
+    return word
 
 
 def is_run(path: Path) -> bool:
