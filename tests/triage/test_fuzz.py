@@ -30,6 +30,7 @@ SEED = (
     + "[ 1] a(_ZN2tt1fE+0x1)\n"
     + '{"log":"Fabric Router Sync: Timeout after 1 ms got 0xa0b0c0d0\\n"}\nBUG: x\nRIP: 0010:f+0x1/0x2 [tenstorrent]\n'
     + 'dump_callstacks.py:\n0,"1-1 (0,0)",brisc,3,reader,0,GO,False,X,0x10,\\n#0 0x10 in f () at ./a.cpp 3:1\n'
+    + 'abc,4,#0 0x10 in cb_wait_front () at ./a.cpp 3:1,1,brisc,0,"0:1-1 (0,0)"\n│ 1,1 │ BRISC │ 8:abc │\n'
     + "dump_lightweight_asserts.py:\n│ 0 │ 1-1 (0,0) │ trisc0 │ mm │ ASSERT(x) │\ncheck_core_magic.py:\n  fail\n  odd\n"
 )
 OFFSETS = st.integers(0, len(SEED))
@@ -102,6 +103,8 @@ def cpu_seconds(text):
         "Timed out after waiting 1 ",
         "[1,0]<stdout>: ",
         "_ZN9",
+        "#0 0x1 in f () at a.cpp 1:1,2,brisc,0,0:1-1 (0,0), ",
+        "│ 1,1 │ BRISC │ 8:abc │ #0 0x1 in kernel_main () at a.cpp 1:1\n",
         "no a b c expected allclose pcc ",
         "#1 f() at a",
         "Op Id,Op Name,Op Params\n1,a,b\n",

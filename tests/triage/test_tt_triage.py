@@ -95,6 +95,46 @@ def test_the_watcher_and_tt_triage_give_one_finding_for_one_core():
     assert finding.waypoint == "NSW"
 
 
+def first_layout(loc, risc, kernel, *calls):
+    """It has no column for a core's state, and gives only logical coordinates."""
+    return ["1", loc, risc.upper(), "0", "0x8900", "0x40", f"8:{kernel}", "0x8000", row(risc, kernel, *calls)[-1]]
+
+
+def test_a_table_of_2025_shows_a_hang_where_a_stack_is_inside_a_kernel():
+    idle = [*first_layout("0,0", "ncrisc", "")[:-1], stack(("main", "metal/hw/firmware/src/ncrisc.cc"))]
+    healthy = [idle, first_layout("0,7", "brisc", "cq_dispatch", "cb_wait_front")]
+    assert read_text(as_box("dump_callstacks", healthy)) == []
+    stuck = first_layout("2,1", "ncrisc", "shift_reader", "noc_semaphore_wait")
+    assert list(map(where, read_text(as_box("dump_callstacks", [*healthy, stuck])))) == [THE_HANG]
+
+
+def aggregated(risc, kernel, call, locations):
+    return [kernel, "41", row(risc, kernel, call)[-1], "2", risc, "0, 1", locations]
+
+
+def test_aggregated_call_stacks_give_each_core_that_they_list(table):
+    rows = [
+        aggregated("erisc", "cq_prefetch", "fetch", "0:7-0 (e0,4)"),
+        aggregated("ncrisc", "shift_reader", "noc_semaphore_wait", "1:3-2 (2,1), 0:4-2 (3,1)"),
+    ]
+    (finding,) = read_text(table("dump_aggregated_callstacks", rows))
+    assert (where(finding), finding.cores) == (THE_HANG, ((1, 2, 1), (0, 3, 1)))
+    (finding,) = read_text(table("dump_aggregated_callstacks", rows) + table("dump_callstacks", STUCK))
+    assert finding.cores == ((1, 2, 1),)
+
+
+def test_a_lightweight_assert_is_read_without_its_stack(table):
+    rows = [["1", "3-2 (2,1)", "trisc0", "shift_compute", "\nASSERT(rows < 8)", ""]]
+    assert [finding.kind for finding in read_text(table("dump_lightweight_asserts", rows))] == ["assert"]
+
+
+def test_a_check_that_prints_a_table_fails_with_no_verdict_and_its_warnings_are_no_failure():
+    report = "check_eth_status.py [0.31s]:\n  Device 2: eth [7-0 (e0,4)]: {}\nDev,Loc,Link\n"
+    (finding,) = read_text(report.format("Eth link is down"))
+    assert ("check_eth_status failed" in finding.explanation, finding.reset) == (True, False)
+    assert read_text(report.format("Eth port is not trained")) == []
+
+
 BUFFERS = ["Dev", "Loc", "CB", "Kind", "Address", "Size", "Page Size", "Size (pages)", "Pushed", "Popped", "Occupancy"]
 SEMAPHORES = ["Dev", "Loc", "Kind", "Id", "Address", "Value", "Initial"]
 IN_FIRMWARE = ["1", "3-2 (2,1)", "ncrisc", "9", "shift_reader", "0", "GO", "False", "X", "0x5a0"]

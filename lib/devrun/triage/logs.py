@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from devrun.errors import UserError, why_unreadable
 from devrun.results.finding import FAULTS, Finding, Kind
-from devrun.triage import dumps, past_dumps, runners, text, tt_triage
+from devrun.triage import dumps, past_dumps, runners, text, tt_tables, tt_triage
 from devrun.triage.anchors import Anchors
 from devrun.triage.console import ConsoleScanner
 from devrun.triage.ranking import rank
@@ -79,7 +79,7 @@ class _Logs:
 
     def add_stream(self, stream: BinaryIO, name: str, kernel_names: dict[int, str] | None = None) -> None:
         scanner = ConsoleScanner()
-        words = (*past_dumps.ANCHORS, *tt_triage.ANCHORS, *_SESSION_STARTS)
+        words = (*past_dumps.ANCHORS, *tt_tables.ANCHORS, *_SESSION_STARTS)
         anchors = Anchors(words)
         watcher, report = _Tail(WATCHER_TAIL), _Tail(_REPORT_TAIL)
         sessions, end = 0, b""
@@ -95,7 +95,7 @@ class _Logs:
             seen = [words[index] for index, _, _ in anchors.find(block)]
             if not set(past_dumps.ANCHORS).isdisjoint(seen):
                 watcher.add(block)
-            if not set(tt_triage.ANCHORS).isdisjoint(seen):
+            if not set(tt_tables.ANCHORS).isdisjoint(seen):
                 report.add(block)
             sessions += sum(map(seen.count, _SESSION_STARTS))
             end = block[-_END:] if len(block) >= _END else (end + block)[-_END:]

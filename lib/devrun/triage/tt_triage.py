@@ -1,8 +1,7 @@
-"""tt-triage's report: its call stacks, tripped asserts and failed checks, as boxed tables or as CSV."""
+"""Findings from tt-triage's report: its call stacks, tripped asserts and failed checks."""
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,53 +10,25 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from devrun.results.finding import Finding, Kind, Place
-from devrun.triage import causes, suspects, text
+from devrun.triage import causes, suspects, text, tt_tables
 from devrun.triage.causes.source import ReadSource
 from devrun.triage.suspects import Processor, Stuck
+from devrun.triage.tt_tables import LOCATION, MAX_ROW, Core, Row
 from devrun.triage.waypoints import Activity, has_returned, implied, meaning
 from devrun.wire.cores import Buffer, CoreState, Frame, Need, ProcessorState, Semaphore, Wait
 
-ANCHORS = (
-    *(b"Kernel Callstack", b",GO,", b" GO  ", b"#0 0x", b"kernel_main () at", b"check_noc_status.py:"),
-    *(b"check_core_magic.py:", b": Skipping: ", b"Failed to read dispatcher"),
-    *(b"dump_circular_buffers.py:", b"dump_semaphores.py:"),
-)
-"""Any part of a report worth reading holds one of these."""
-
-_BAR = "[\u2502\u2503|]"
-_LOCATION = r"\d{1,3}-\d{1,3} \((?P<type>[a-z]?)(?P<x>\d{1,3}),(?P<y>\d{1,3})\)"
-_NEXT_CELL = rf"\"? {{0,60}}(?:,|{_BAR}) {{0,4}}\"?"
-_ROW = rf"(?:\b(?P<device>\d{{1,4}}){_NEXT_CELL})?{_LOCATION}{_NEXT_CELL}(?P<risc>{text.RISC})(?P<rest>.*)"
 _FRAME = r"#\d{1,3} {1,3}(?:0x\w{1,16} in )?(?P<function>[^#\n]{1,2000}?) \(\) at (?P<file>\S{1,500}) (?P<line>\d{1,7})"
 _SERVICE_NAME = r"cq_|command_queue_|fabric_erisc_|tt_fabric_|fabric_router_mux_|tensor_prefetcher|drisc_relay"
-_MAX_ROW = 20_000
-
-_CELL = rf"{_NEXT_CELL}(N/A|global \w{{1,9}}|\w{{1,12}})"
-_COUNTERS = rf"(?:\b(?P<device>\d{{1,4}}){_NEXT_CELL})?{_LOCATION}(?P<cells>(?:{_CELL}){{5,9}})"
 _WAITS = {
     "CWFW": Wait(Need.TILES),
     "CRBW": Wait(Need.ROOM),
     "NSW": Wait(Need.SEMAPHORE, at_least=False),
     "NSMW": Wait(Need.SEMAPHORE),
 }
+_OTHER_STATES = frozenset({"DONE", "INIT", "RESET_READ_PTR", "RESET_READ_PTR_FROM_HOST"})
 _CORRUPTION_CHECKS = ("check_core_magic", "check_binary_integrity")
 _NOISY_CHECKS = ("check_noc_status", "check_broken_components", "check_cb_inactive")
 """These fail on cores that are merely busy, or that tt-triage halted itself."""
-
-
-class _Row(NamedTuple):
-    script: str
-    match: re.Match[str]
-    lines: list[str]
-
-    @property
-    def cells(self) -> list[str]:
-        """Those of the first line that follow the processor. Only the last ones can hold a comma."""
-        return [cell.strip(' "') for cell in re.split(f",|{_BAR}", self.match["rest"][:1000])]
-
-    @property
-    def body(self) -> str:
-        return "\n".join(self.lines)[:_MAX_ROW].replace("\\n", "\n")
 
 
 class _Seen(NamedTuple):
@@ -67,47 +38,42 @@ class _Seen(NamedTuple):
     state: ProcessorState
 
 
-_Counters = dict[tuple[Place, str], list[Buffer | Semaphore]]
-
-
 def read(report: str, read_source: ReadSource | None = None, paths: Mapping[int, str] = {}) -> list[Finding]:
     """With the kernels' sources, or the report's counters, a hang is traced to its cause. `paths` are by kernel id."""
-    rows, failures, counters = _split(report)
+    rows, complaints, counters = tt_tables.split(report)
+    failures = [_failure(script, line) for script, line in complaints.items() if script not in _NOISY_CHECKS]
+    # The aggregated call stacks repeat the full ones, and lack most of their cores.
+    if any("GO" in row.cells for row in rows):
+        rows = [row for row in rows if row.core]
     asserts: list[Finding] = []
-    cores: dict[tuple[Place, str], list[_Seen]] = {}
+    cores: dict[Core, list[_Seen]] = {}
     for row in rows:
-        if "GO" in row.cells:
-            if seen := _processor(row, paths):
-                cores.setdefault(_core(row.match), []).append(seen)
-        elif row.script == "dump_lightweight_asserts":
-            asserts.append(_assert(row, *_core(row.match)))
+        if row.script == "dump_lightweight_asserts" and "GO" not in row.cells:
+            asserts += [_assert(row, *core) for core in row.cores]
+        elif seen := _processor(row, paths):
+            for core in row.cores:
+                cores.setdefault(core, []).append(seen)
     cores = {core: sorted(set(seen), key=lambda each: each.state.risc) for core, seen in cores.items()}
     if read_source or counters:
-        states = [_core_state(*core, seen, counters) for core, seen in cores.items()]
+        states = [_core_state(*core, seen, counters.get(core, [])) for core, seen in cores.items()]
         hangs = causes.explain(states, read_source or (lambda _: None))
     else:
         hangs = suspects.describe(filter(lambda core: core.processors, starmap(_stuck, cores.items())), "")
     if hangs and not read_source:
         caveat = "tt-triage takes one look, which is not proof of a hang."
         hangs[0] = replace(hangs[0], explanation=f"{hangs[0].explanation} {caveat}")
-    found = [*_grouped(asserts), *failures, *hangs]
+    found = [*_grouped(asserts), *failures[: suspects.MAX_GROUPS], *hangs]
     return found if rows else [*found, *(_lone_stack(report) or _could_not_read(report))]
 
 
-def _core(match: re.Match[str]) -> tuple[Place, str]:
-    place = Place(int(match["device"]) if match["device"] else None, int(match["x"]), int(match["y"]))
-    return place, {"e": "ethernet", "d": "dram"}.get(match["type"], "worker")
-
-
-def _core_state(place: Place, core_type: str, seen: list[_Seen], counters: _Counters) -> CoreState:
-    own = counters.get((place, core_type), [])
+def _core_state(place: Place, core_type: str, seen: list[_Seen], own: list[Buffer | Semaphore]) -> CoreState:
     # An excerpt may have lost the rows of a core, which is not to say that the core has no buffers.
     buffers = tuple(each for each in own if isinstance(each, Buffer)) or None
     semaphores = tuple(each for each in own if isinstance(each, Semaphore))
     return CoreState(*place, tuple(each.state for each in seen), buffers, semaphores, core_type)
 
 
-def _stuck(core: tuple[Place, str], seen: list[_Seen]) -> Stuck:
+def _stuck(core: Core, seen: list[_Seen]) -> Stuck:
     (device, x, y), core_type = core
     at_work = {each.state.kernel for each in seen if not each.state.finished}
     returned = {each.state.kernel: each.state.risc for each in reversed(seen) if each.state.kernel not in at_work}
@@ -115,20 +81,9 @@ def _stuck(core: tuple[Place, str], seen: list[_Seen]) -> Stuck:
     return Stuck(device, core_type, x, y, processors, tuple((risc, kernel) for kernel, risc in returned.items()))
 
 
-def _counter(script: str, cells: list[str]) -> Buffer | Semaphore | None:
-    """The columns are those of ttnn 0.81.1."""
-    with contextlib.suppress(ValueError):
-        if script == "dump_circular_buffers":
-            index, _, _, _, _, pages, pushed, popped, _ = cells
-            return Buffer(int(index), int(pages), int(pushed), int(popped))
-        _, number, address, value, _ = cells
-        return Semaphore(int(address, 16), int(value), int(number) if number.isdecimal() else None)
-    return None
-
-
 def _lone_stack(report: str) -> list[Finding]:
     """One processor's call stack, copied out of its table."""
-    frames = list(islice(re.finditer(_FRAME, report[: _MAX_ROW * 10]), 40))
+    frames = list(islice(re.finditer(_FRAME, report[: MAX_ROW * 10]), 40))
     end = next((index for index, frame in enumerate(frames) if frame["function"] == "kernel_main"), None)
     if end is None or text.is_service_kernel(kernel := frames[end]["file"].removeprefix("./")):
         return []
@@ -162,32 +117,7 @@ def _could_not_read(report: str) -> list[Finding]:
     ]
 
 
-def _split(report: str) -> tuple[list[_Row], list[Finding], _Counters]:
-    counters: _Counters = {}
-    rows: list[_Row] = []
-    failures: dict[str, Finding] = {}
-    script, failing, row = "", False, None
-    for line in report.split("\n"):
-        line = line[:_MAX_ROW].rstrip()
-        if heading := line.endswith(".py:") and re.search(r"\b(\w{1,60})\.py:$", line[-70:]):
-            script, failing, row = heading[1], False, None
-        elif script in ("dump_circular_buffers", "dump_semaphores") and (found := re.search(_COUNTERS, line[:400])):
-            if counter := _counter(script, re.findall(_CELL, found["cells"])):
-                counters.setdefault(_core(found), []).append(counter)
-        elif match := "isc" in line[:300] and re.search(_ROW, line[:300]):
-            match = re.compile(_ROW).match(line, match.start()) or match
-            row = _Row(script, match, [match["rest"]])
-            rows.append(row)
-        elif row and len(row.lines) < 200 and "\u2502" in line:
-            row.lines.append(line)
-        elif failing and line and script.startswith("check_") and script not in _NOISY_CHECKS:
-            failures.setdefault(script, _failure(script, line))
-        else:
-            failing, row = line.endswith("  fail"), None
-    return rows, list(failures.values())[: suspects.MAX_GROUPS], counters
-
-
-def _kernel(row: _Row, frames: list[re.Match[str]]) -> tuple[str | None, str]:
+def _kernel(row: Row, frames: list[re.Match[str]]) -> tuple[str | None, str]:
     """The kernel's path, or else its name, and the place in it that the stack shows."""
     names = [re.sub(r"^\d+: ?", "", cell) for cell in row.cells[:8]]
     name = next((name for name in names if re.fullmatch(r"[A-Za-z_][\w.-]{2,200}", name)), None)
@@ -198,30 +128,33 @@ def _kernel(row: _Row, frames: list[re.Match[str]]) -> tuple[str | None, str]:
     return name, ""
 
 
-def _processor(row: _Row, paths: Mapping[int, str]) -> _Seen | None:
+def _processor(row: Row, paths: Mapping[int, str]) -> _Seen | None:
     cells = row.cells
-    go = cells.index("GO")
-    if all(cell in ("", "N/A", "blank") or cell.lstrip("-").isdigit() for cell in cells[:go]):
-        return None  # the processor has no kernel in this program
     frames = list(re.finditer(_FRAME, row.body))
     kernel, line = _kernel(row, frames)
+    by_stack = _implied_waypoint(frames)
+    go = cells.index("GO") if "GO" in cells else None
+    if go is None:
+        # Where a table does not say which cores are at work, only a stack that is inside a kernel does.
+        if not _OTHER_STATES.isdisjoint(cells) or not (line or by_stack) or has_returned(by_stack or ""):
+            return None
+    elif all(cell in ("", "N/A", "blank") or cell.lstrip("-").isdigit() for cell in cells[:go]):
+        return None  # the processor has no kernel in this program
     if kernel and (text.is_service_kernel(kernel) or re.match(_SERVICE_NAME, kernel.rpartition("/")[2])):
         return None
     # One that has returned has no frame to give its path.
     listed = (paths.get(int(cell), "") for cell in cells[:go] if cell.isdecimal() and len(cell) < 10)
     kernel = next((path for path in listed if PurePath(path).stem == kernel), kernel)
-    risc = text.risc_name(row.match["risc"])
-    shown = next((cell for cell in cells[go + 1 : go + 3] if re.fullmatch(r"(?!X$)[A-Z][A-Z0-9]{0,3}", cell)), None)
-    by_stack = _implied_waypoint(frames)
+    risc = text.risc_name(row.risc)
+    after_go = [] if go is None else cells[go + 1 : go + 3]
+    shown = next((cell for cell in after_go if re.fullmatch(r"(?!X$)[A-Z][A-Z0-9]{0,3}", cell)), None)
     code = shown or by_stack
     known = meaning(code or "K", risc)
     doing = known.doing if code else f"is in {frames[0]['function'][:80]}" if frames else "has not finished its kernel"
     stack = tuple(Frame(each["function"], each["file"].removeprefix("./"), int(each["line"])) for each in frames)
     return _Seen(
         Processor(risc, code, kernel, known._replace(doing=doing + (f", at {line}" if line else "")), not shown),
-        ProcessorState(
-            risc or row.match["risc"], kernel, has_returned(code or ""), stack, _WAITS.get(by_stack or code or "")
-        ),
+        ProcessorState(risc or row.risc, kernel, has_returned(code or ""), stack, _WAITS.get(by_stack or code or "")),
     )
 
 
@@ -233,20 +166,20 @@ def _implied_waypoint(frames: list[re.Match[str]]) -> str | None:
     return "W" if in_firmware and code != "NTW" and "tensix_sync" not in " ".join(functions) else code
 
 
-def _assert(row: _Row, place: Place, core_type: str) -> Finding:
+def _assert(row: Row, place: Place, core_type: str) -> Finding:
     body = row.body
     kernel, line = _kernel(row, list(re.finditer(_FRAME, body)))
     source = re.search(r"\b\w{0,20}ASSERT\([^#]{0,300}", body)
     return Finding(
         Kind.ASSERT,
-        f"{row.match['risc'].upper()} is halted at a failed lightweight assert{f', under {line}' if line else ''}. "
+        f"{row.risc.upper()} is halted at a failed lightweight assert{f', under {line}' if line else ''}. "
         "To the host that looks like a hang.",
         "Read the assert, with the arguments and locals that tt-triage lists beside it.",
         reset=True,
         device=place.device,
         core=(place.x, place.y),
         core_type=core_type,
-        risc=text.risc_name(row.match["risc"]),
+        risc=text.risc_name(row.risc),
         kernel=kernel,
         cores=(place,),
         evidence=" ".join(source[0].replace("\u2502", "").replace('""', '"').split()) if source else None,
@@ -270,7 +203,7 @@ def _failure(script: str, line: str) -> Finding:
         reset=corrupt,
         evidence=text.quote(line[max(line.find("Device "), 0) :]),
     )
-    where = re.search(rf"Device (?P<device>\d{{1,4}}): \w{{1,30}} \[{_LOCATION}\]", line)
+    where = re.search(rf"Device (?P<device>\d{{1,4}}): \w{{1,30}} \[{LOCATION}\]", line)
     if not where or where["type"]:
         return finding
     place = Place(int(where["device"]), int(where["x"]), int(where["y"]))
