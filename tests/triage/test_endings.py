@@ -21,6 +21,8 @@ def only(text):
         "rows/s (41.5) is lower than expected 50",
         "shift(): incompatible function arguments.",
         "the worker crashed",
+        "[   12.000001] python[77]: segfault at 8 ip 7f01 sp 7ffe in libtt_metal.so[7f00+100]",
+        "[   12.000001] DMAR: [DMA Read] Request device [21:00.0] fault addr 0x1000",
         "flasher run: error: give --bundle if there is no default",
         "[   12.000001] pcieport 0000:00:03.1: AER: Uncorrected error received",
     ],
@@ -57,6 +59,13 @@ def test_a_failure_section_that_is_cut_before_its_error_names_its_test():
 
 def test_ctrl_c_is_told_with_the_last_output():
     assert only(logged("Sending 4 packets", "info") + "^C^C\n").evidence.endswith("Sending 4 packets")
+
+
+def test_a_log_that_ends_while_the_cards_are_opened_says_so():
+    started = logged("Starting devices in cluster", "info")
+    finding = only(started)
+    assert ("being found, opened or reset" in finding.explanation, finding.reset) == (True, False)
+    assert read_text(started + logged("Starting devices in cluster completed.", "info")) == []
 
 
 def test_a_retyped_kernel_stack_is_a_hang():

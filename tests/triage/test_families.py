@@ -25,6 +25,8 @@ SYNC = "Fabric Router Sync: Timeout after 9000 ms on Device 2: expected status 0
     [
         ("Timeout waiting for device at BDF 0000:21:00.0 to reappear.", "device_init", False, "bring the card back"),
         (" Config space reset not completed for device 3!", "device_init", False, "power-cycle"),
+        ("Unable to reset board successfully, rebooting", "device_init", False, "bring the card back"),
+        ("TENSTORRENT_IOCTL_SET_POWER_STATE failed on device 1: No such device", "device_init", False, "left the bus"),
         ("Warm reset is disabled on ARM platforms due to instability.", "device_init", False, "Reboot"),
         ("Read 0xffffffff from ARC scratch[6]: you should reset the board.", "device_init", True, "PCIe"),
         ("NOC0 is hung on PCIe device ID 2.", "device_init", True, "NoC"),
@@ -298,3 +300,54 @@ def test_tt_triages_running_operations_are_named_oldest_first(bar):
     table = "\n".join(bar.strip(",") + bar.join(row) for row in rows)
     assert "Gather (id 11, devices 0); Add (id 12, devices 1, after Gather)" in only(table).explanation
     assert read_text(table.partition("\n")[0]) == []
+
+
+def test_the_arguments_of_a_comparison_are_not_its_pcc():
+    finding = only("E   assert False\nE    +  where False = agrees_in_pcc(tensor([0.25]), tensor([0.5]), pcc=0.99)")
+    assert finding.explanation.startswith("A result does not match")
+    assert finding.next_step.startswith("devrun --check-ops")
+
+
+def test_a_fault_of_2024_takes_its_kernel_from_the_lines_before_it():
+    finding = only(
+        "While running kernels:\n brisc : ops/writer.cpp\nLast waypoint: NAWW,W,W,W,W\n"
+        "On core (x=2,y=3): brisc using noc0 tried to access core (01,01) L1[addr=0x00020000,len=0]\n"
+    )
+    assert (finding.kernel, finding.waypoint) == ("ops/writer.cpp", "NAWW")
+    assert "size is 0" in finding.next_step
+
+
+def test_lines_of_dmesg_are_joined_neither_to_each_other_nor_to_the_command():
+    line = "[   9.000001] tenstorrent 0000:21:00.0: Failed to set up the interrupt of this card\n"
+    finding = only(f"(env) ann@box:~/src$ sudo dmesg | grep -e error -e tenstorrent | tail\n{line}{line}")
+    assert finding.explanation.endswith("(tt-kmd) reported an error: Failed to set up the interrupt of this card")
+    assert read_text("ann@box:~$ grep error run.log\n") == []
+
+
+def test_an_iommu_fault_of_the_card_is_the_kernel_drivers_error():
+    assert only("[   9.000001] tenstorrent 0000:21:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT]").kind == "device_init"
+    assert read_text("[   9.000001] tenstorrent 0000:21:00.0: power state set by default") == []
+
+
+@pytest.mark.parametrize("start", [f"Traceback (most recent call last):\n{traced(USER)}", "a.py:3: in f\nE   "])
+def test_an_exception_of_any_name_is_known_by_its_place(start):
+    assert only(f"{start}hub.api.Gated: ask first\n").explanation == "Python raised Gated: ask first"
+
+
+def test_a_crash_is_not_blamed_on_a_thread_that_sleeps():
+    crash = f"Fatal Python error: Segmentation fault\n\n{OTHER_THREAD}"
+    assert "threading" not in only(crash).explanation
+    assert "net.py:21" in only(f"{crash}Thread 0x02 (most recent call first):\n{TTNN}{USER}").explanation
+
+
+def test_faulthandlers_time_limit_is_told_with_its_stack():
+    finding = only(f"Timeout (0:02:00)!\nThread 0x02 (most recent call first):\n{TTNN}{USER}")
+    assert ("time limit" in finding.explanation, "net.py:21" in finding.evidence) == (True, True)
+
+
+def test_a_stack_of_the_model_compiler_is_read():
+    assert "ends in mlir::Pass::run" in only("#7 0x5501 mlir::Pass::run(int) (/bin/opt+0x14)\n").explanation
+
+
+def test_the_tag_of_a_rank_is_known_without_its_angle_brackets():
+    assert only("[1,2]stderr: assert.py\n[1,2]stderr: E   assert 1 == 2").explanation.endswith("assert 1 == 2")

@@ -52,12 +52,12 @@ COMMON_WORDS = (*sorted(SIGN_WORDS), *MARKS)
 ALL_WORDS = (*COMMON_WORDS, *(anchor for rule in RULES for anchor in rule.anchors))
 
 
-_LOOSE_WORDS = (b"rror", b"fail", b"Failed: ", b" assert ", b"undefined ref")
+_LOOSE_WORDS = (b"rror", b"fail", b"Failed: ", b" assert ", b"undefined ref", b" E ")
 
 
 def may_complain(end: bytes) -> bool:
     """Whether the end of a log has words too common to look for in all of it."""
-    return any(word in end for word in _LOOSE_WORDS)
+    return any(word in b" " + end for word in _LOOSE_WORDS)
 
 
 @cache

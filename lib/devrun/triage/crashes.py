@@ -88,7 +88,7 @@ def stack_alone(entries: list[Entry]) -> tuple[int, Finding] | None:
         return None
     rest = entries[indexes[0] : indexes[0] + _STACK_LINES]
     lines = [line for entry in rest for line in (entry.text, *entry.frames)]
-    finding = _stack(lines) if re.search(r'tt::|ttnn|tt_metal|File "', " ".join(lines)) else None
+    finding = _stack(lines) if re.search(r'tt::|mlir::|ttnn|tt_metal|File "', " ".join(lines)) else None
     return (indexes[-1], finding) if finding else None
 
 

@@ -59,6 +59,7 @@ RULES = (
         """
         Timeout waiting for device at {} to reappear
         Reset failed.
+        Unable to reset board
         Reset failed! Program terminated
         Reset error! Program exited with code
         Config space reset not completed
@@ -222,6 +223,7 @@ RULES = (
         "Read dmesg, and see whether tt-smi -ls still shows the card. Then start the process again.",
         """
         TENSTORRENT_IOCTL_GET_{} failed
+        TENSTORRENT_IOCTL_{} failed on device {}: No such device
         Query mappings failed on device {}
         """,
     ),
@@ -276,7 +278,7 @@ RULES = (
     Rule(
         (b"tenstorrent 0", b"tenstorrent: "),
         r"^tenstorrent(?: [\w:.]{12})?: (?!module verif)(?!.*normal for old)"
-        r"(?P<words>.{0,200}(?i:fail|error|timed? ?out|unsupported|could ?n[o']t|can't|invalid).*)",
+        r"(?P<words>.{0,200}(?i:fail|error|fault\b(?<!default)|timed? ?out|unsupported|could ?n[o']t|can't|invalid).*)",
         _kernel_driver,
     ),
 )

@@ -21,11 +21,11 @@ _LAST_SCREEN = 6000
 # A word joined to a path, a flag or an identifier is a name.
 _WORDS = r"(?<![\w/.=\[-])(?:{})(?![\w/=-]|\.\w)"
 _GRAVE = _WORDS.format(
-    r"fail(?:s|ed|ure)?(?! to\b)|fatal|errors?|mismatch(?:e[sd])?|h[au]ng(?:s|ing)?|deadlock(?:ed)?|stuck|died"
-    r"|crash(?:ed)?|corrupt(?:ed|ion)?|(?:mpi_)?abort(?:ed|ing)?|unresponsive|lost communication|keyboardinterrupt"
+    r"fail(?:s|ed|ure)?(?! to\b)|fatal|(?:seg)?fault|errors?|mismatch(?:e[sd])?|h[au]ng(?:s|ing)?|stuck|died"
+    r"|deadlock(?:ed)?|crash(?:ed)?|corrupt(?:ed|ion)?|(?:mpi_)?abort(?:ed|ing)?|unresponsive|lost communication"
     r"|timed out|timeout (?:waiting|after|reached|while)|terminate called|(?-i:[A-Z]\w{1,40}(?:Error|Exception))"
     r"|(?:below|(?:lower|higher|less|more|slower|faster) than) (?:the )?(?:expected|target|threshold)"
-    r"|non-zero (?:exit|status)|exit(?:ed with)? (?:code|status):? -?[1-9]\d{0,2}"
+    r"|keyboardinterrupt|non-zero (?:exit|status)|exit(?:ed with)? (?:code|status):? -?[1-9]\d{0,2}"
     r"|(?:outputs?|results?|values?) differ|(?:actual:|(?:torch\.)?allclose\b.{0,60}) false"
 )
 _MILD = _WORDS.format(
@@ -45,11 +45,17 @@ _HARMLESS = (
     r"|^(?!.*(?:error:|failed ?[(!])).*\b(?:may|might|if|default|defaulting|instead)\b"
 )
 _WENT_ON = rf"{runners.WENT_ON}|(?i:^(?:done|finished|ok)\b|\bpass(?:ed)?\W*$|\bsuccess)"
-_CLUES = ("tt::", "ttnn::", "_ttnn", "libtt", "ttnn/", 'File "', "#0 ", "kernel_main", "^C")
+_CLUES = ("tt::", "mlir::", "ttnn::", "_ttnn", "libtt", "ttnn/", 'File "', "#0 ", "kernel_main", "^C")
 _TEST_STARTS = r"\[ RUN {6}\]|\.py::|___ "
 _OUTCOME = r"PASSED|FAILED|SKIPPED|XFAIL|XPASS|ERROR$|OK \]|\d (?:passed|failed|skipped|tests? collected)|%\]"
-_OTHER_DRIVERS = r"(?m)^(?:\[ {0,5}\d{1,9}\.\d{6}\]|.{0,80} kernel:) (?!.*(?:enstorrent|AER|DMAR|AMD-Vi)).*"
+_OTHER_DRIVERS = r"(?m)^(?:\[ {0,5}\d{1,9}\.\d{6}\]|.{0,80} kernel:) (?!.*(?:enstorrent|libtt|_ttnn|AER|DMAR|AMD-Vi)).*"
 """In dmesg, only the card's own driver, PCIe and the IOMMU are of interest."""
+_OPENING = (
+    r"Detecting (?:chips|ARC|DRAM)|Initializing Chip|Starting (?:devices in cluster(?! completed)|topology discovery)"
+    r"|Starting (?:PCI link )?reset on"
+)
+"""Steps that always print more when they are done."""
+_IF_IT_STAYS = "If it stays there, read dmesg, and see with devrun status whether another process holds the card."
 _KERNEL_FRAME = r"(#\d{1,3} [^\n#]{1,500}?) ?\(\) at (\S{1,500}?):(\d{1,7})"
 
 
@@ -59,12 +65,16 @@ def read(end: str) -> list[Finding]:
     # Reading the entries costs more than the rest of a healthy log's triage, so there must be a reason to.
     lines = [line[:1000] for line in screen.split("\n")[-2 * _NEAR :]]
     has_trouble = any(re.search(_ANY_TROUBLE, line) and not re.search(_HARMLESS, line) for line in lines)
-    if not (has_trouble or re.search(_TEST_STARTS, end) or any(word in screen for word in _CLUES)):
+    is_opening = re.search(_OPENING, screen.rstrip().rpartition("\n")[2][:300])
+    if not (has_trouble or is_opening or re.search(_TEST_STARTS, end) or any(word in screen for word in _CLUES)):
         return []
     entries = read_entries(re.sub(_OTHER_DRIVERS, "", end))
     found = _kernel_stack(end) or _host_stack(entries) or _trouble(entries) or _unfinished_test(entries, end)
     if not found and "^C" in screen[-300:]:
         found = _silence("The program was interrupted with Ctrl-C, and printed no error.", "", entries)
+    if not found and is_opening:
+        explanation = "The log ends while the cards are being found, opened or reset. That hung, or the text is cut."
+        found = replace(_silence(explanation, "", entries), next_step=_IF_IT_STAYS)
     return [found] if found else []
 
 

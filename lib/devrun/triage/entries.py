@@ -16,6 +16,7 @@ _TEST_STARTS = (
 )
 _PANIC = r"thread '.{0,60}?' (?:\(\d{1,9}\) )?panicked at (?:'(?P<words>.*)', )?(?P<source>\S{1,300}?):?$"
 _THROWN = r"throwing an instance of '(std::(?!runtime_error)[\w:]{1,60})'"
+_ANY_TYPE = r"(?:\w{1,60}\.){0,8}(?!KeyboardInterrupt|SystemExit)([A-Z][a-z]\w{1,60})(?:: (.*)|$)"
 _OWN_LINE = (
     r"terminate called|backtrace:|stack backtrace|note: |info:|Last (?:waypoint|debug)|While running|Device \d"
     r"|\w{0,20}risc\w? ?:|Watcher |Traceback|File \"|Aborted|assert\b|collect2|\S{1,300}:\d{1,6}[:\s]|\S{1,100}[@$]"
@@ -52,6 +53,7 @@ class _Reader:
         self._info_prefix: str | None = None
         """Within an exception's `info:` lines: whatever unknown prefix stood before that word."""
         self._width = 0
+        self._in_traceback = False
 
     def add(self, line: str) -> None:
         entry = unwrap(line)
@@ -59,9 +61,19 @@ class _Reader:
             is_within = self._open and (not self._open.text or (entry and entry.is_from_pytest))
             self._open = self._open if is_within else None
             return
+        self._end_traceback(entry)
         if entry.test or not (self._open and self._extend(self._open, entry)):
             self._begin(entry)
         self._width = len(line.strip())
+
+    def _end_traceback(self, entry: Entry) -> None:
+        """An exception of any name is known by its place: after the frames, or behind pytest's first E."""
+        is_first = entry.is_from_pytest and not (self._open and self._open.is_from_pytest)
+        is_next = self._in_traceback and not entry.is_indented
+        if (is_first or is_next) and not entry.level and (raised := re.match(_ANY_TYPE, entry.text)):
+            entry.level, entry.exception, entry.text = Level.RAISED, raised[1], raised[2] or ""
+        is_frame = entry.text.startswith('File "') and ", in " in entry.text
+        self._in_traceback = entry.is_indented and (self._in_traceback or is_frame)
 
     def _begin(self, entry: Entry) -> None:
         for pattern in _TEST_STARTS:
@@ -135,6 +147,8 @@ class _Reader:
         return True
 
     def _continues(self, last: Entry, entry: Entry, words: str) -> bool:
+        if entry.is_whole or last.is_whole:
+            return False
         if words.startswith(_SEQUELS) or last.text.endswith("Current kernel:"):
             return True
         if re.match(_OWN_LINE, words) or last.is_from_pytest != entry.is_from_pytest or stacks.is_frame(last.text):

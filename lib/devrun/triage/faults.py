@@ -74,11 +74,18 @@ def _on_core(kind: Kind, match: re.Match[str], what: str, advice: str, context: 
     return _at(finding, match.string[: match.start()])
 
 
+def _context(message: Message) -> list[str]:
+    """Until 2024 the waypoints and kernels came first, and the fault last."""
+    if "On core (" in message.match.string:
+        return [line for line in message.before if "Watcher " not in line]
+    return message.after
+
+
 def _noc(message: Message) -> Finding:
     what = text.quote(message.match["what"])
     reason = what.partition("]")[2]  # before the first address, "multicast" is the operation and not the fault
-    advice = _advice(_NOC_ADVICE, reason or what, _NOC_DEFAULT)
-    return _with_kernel(_on_core(Kind.NOC, message.match, what, advice, message.after), what)
+    advice = _advice(_NOC_ADVICE, "zero length" if "len=0]" in what else reason or what, _NOC_DEFAULT)
+    return _with_kernel(_on_core(Kind.NOC, message.match, what, advice, _context(message)), what)
 
 
 def _assert(message: Message) -> Finding:
@@ -120,9 +127,7 @@ def _stopped(kind: Kind, cause: str, advice: str) -> Finding:
 
 def _old_transfer(message: Message) -> Finding:
     what = f"made an invalid NoC transfer, {message.match['transfer']}"
-    return _on_core(
-        Kind.NOC, message.match, what, _NOC_DEFAULT, [line for line in message.before if "Watcher " not in line]
-    )
+    return _on_core(Kind.NOC, message.match, what, _NOC_DEFAULT, _context(message))
 
 
 def _context_alone(message: Message) -> Finding:

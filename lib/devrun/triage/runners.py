@@ -42,7 +42,7 @@ def _timeout(message: Message) -> Finding | None:
         is_main = any("Stack of MainThread" in line for line in message.after)
         return _timed_out(stacks.where(message.after) if is_main else "", None)
     caller = message.entry.caller
-    return _timed_out(caller and f"at {caller}", message.quoted)
+    return _timed_out(f"at {caller}" if caller else stacks.where(message.after), message.quoted)
 
 
 def _timed_out(place: str, quoted: str | None) -> Finding:
@@ -99,8 +99,8 @@ def _not_modelled(message: Message) -> Finding:
 RULES = (
     Rule((NOT_MODELLED.encode(),), rf"^(?P<words>\S{{1,400}}:\d+: {NOT_MODELLED} .*?)\. Run on real", _not_modelled),
     Rule(
-        (b"+ Timeout +", b"Failed: Timeout", b"seems to have hung"),
-        r"\+{3} Timeout \+{3}|Failed: Timeout.*|This test seems to have hung.*",
+        (b"+ Timeout +", b"Failed: Timeout", b"seems to have hung", b"Timeout (0:"),
+        r"\+{3} Timeout \+{3}|Failed: Timeout.*|This test seems to have hung.*|Timeout \(0:[\d:.]{5,12}\)!",
         _timeout,
         lines_after=400,
     ),

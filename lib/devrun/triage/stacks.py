@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 _PYTHON = (
@@ -86,16 +86,20 @@ def where(lines: Sequence[str]) -> str:
 
 
 def _python_stack(lines: Sequence[str]) -> list[Frame]:
-    """Innermost first, of the thread that crashed, or else the main one, or else the first."""
+    """Innermost first, of the thread that crashed, or else the main one, or else the first in the user's code."""
     for heading in ("Current thread", "Stack of MainThread", '"MainThread"'):
         if any(heading in line for line in lines):
             lines = list(dropwhile(lambda line: heading not in line, lines))  # noqa: B023
             break
-    frames: list[Frame] = []
+    threads: list[list[Frame]] = [[]]
     for line in lines:
-        if frames and re.match(_THREAD, line):
-            break
-        frames += filter(None, [python_frame(line)])
+        if threads[-1] and re.match(_THREAD, line):
+            threads.append([])
+        threads[-1] += filter(None, [python_frame(line)])
+    frames = threads[0]
+    # Helper threads are listed first, and sleep whatever happens.
+    if any(line.startswith("Thread 0x") for line in takewhile(lambda line: not python_frame(line), lines)):
+        frames = next((each for each in threads if any(f.is_the_users or "ttnn/" in f.file for f in each)), [])
     # A traceback has a comma or a colon before `in`, which faulthandler and py-spy do not.
     is_outermost_first = any(re.search(r"\d[,:] in ", line) for line in islice(filter(python_frame, lines), 1))
     return frames[::-1] if is_outermost_first else frames

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 MISMATCH = "A result does not match its reference"
 _NUMBER = r"(?<![\w.])-?(?:\d{1,3}\.\d{1,20}(?:e-?\d{1,3})?|nan\b)"
 _LIMIT = rf"(?i)(?:expected|required|threshold|below|should be|[<>])\D{{0,12}}?{_NUMBER}"
+_CALL = r"\+ {1,9}(?:where|and) .*|\b\w{1,60}_pcc\([a-z].*"
+"""pytest shows a comparison's arguments, which are tensors and the limit."""
 _PCC = rf"(?i:pcc)(?:_value)?\b.{{0,40}}?(?P<pcc>{_NUMBER})|^(?P<bare>-?(?:0\.\d{{1,20}}|[\d.]{{1,20}}e-\d\d|nan))$"
 _COMPARISON = (
     r"(?i:(?<![a-z_/-])(?:pcc|allclose)\b|(?:output|tensor|value|result)s? (?:mismatch|do(?:es)? not match))"
-    r"|[AR]TOL|ULP|Equal check|Mismatched elements|torch\.equal"
+    r"|[AR]TOL|ULP|Equal check|Mismatched elements|torch\.equal|_pcc\("
 )
 _FIND_THE_OP = "devrun --check-ops names the first ttnn op that is wrong."
 _MEANINGS = {
@@ -32,7 +34,7 @@ _MEANINGS = {
 
 def pcc_in(words: str) -> float | None:
     """The measured one, not its limit. `assert_with_pcc` gives only the number."""
-    found = re.search(_PCC, re.sub(_LIMIT, "", words[:1000]))
+    found = re.search(_PCC, re.sub(f"{_LIMIT}|{_CALL}", "", words[:1000]))
     return float(found["pcc"] or found["bare"]) if found else None
 
 

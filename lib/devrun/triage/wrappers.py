@@ -47,18 +47,22 @@ class Entry:
     is_from_pytest: bool = False
     """It stood behind pytest's `E`."""
     is_indented: bool = False
+    is_whole: bool = False
+    """Linux stamps each of its messages, so such a line neither continues another nor is continued."""
 
 
 _MAX_LINE = 1 << 14
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 """Chat programs and word processors change these in what is pasted."""
+_DMESG = r"\[ {0,5}\d{1,9}\.\d{6}\] |\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\] "
+_PROMPT = r"(?:\([\w.-]{1,60}\) ){0,3}[\w.-]{1,60}@[\w.-]{1,80}:\S{0,300}[$#] [a-z./]"
 _PREFIX = "|".join(
     [
         r"\ufeff|\^[CZ]",
         r"(?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?)?\[?\d{4}-\d\d-\d\dT[\d:.]{8,20}(?:Z|[+-][\d:]{4,5})\]?"
         r"(?: std(?:out|err) [FP])?(?: |$)",  # GitHub, Jenkins, Kubernetes
         r"\[\d\d:\d\d:\d\d\] ",
-        r"\[\d{1,6},\d{1,6}\] ?<std(?:out|err)>: ?",  # MPI
+        r"\[\d{1,6},\d{1,6}\] ?<?std(?:out|err)>?: ?",  # MPI
         r"\[[\w.-]{1,64}:\d{1,8}\] ",
         r"\[rank\d{1,4}\]: ?",
         r"\(\w{1,40} pid=\d{1,8}\) ?",  # vLLM and Ray
@@ -66,7 +70,7 @@ _PREFIX = "|".join(
         r"[\w.-]{1,60}[-_]\d{1,3} {1,20}\| ",  # docker compose
         r"\d{1,4}: (?! {2,})",  # ctest
         r"(?:(?:\w{3} [ \d]\d [\d:]{8} )[\w.-]{1,64} |[\w.-]{1,64} (?=kernel: (?:\[|tenst)))kernel: ",
-        r"\[ {0,5}\d{1,9}\.\d{6}\] |\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\] ",  # dmesg
+        _DMESG,
         r"> (?! )|`{1,3}",  # Markdown
     ]
 )
@@ -123,10 +127,13 @@ def lines_of(log: str) -> Iterator[str]:
 
 
 def unwrap(line: str) -> Entry | None:
-    """None for source code. That may quote an error, as may the name and the reason of a test that did not fail."""
+    """None for source code and typed commands. They may quote an error, as may a test that did not fail."""
+    is_whole = bool(re.match(_DMESG, line))
     line = re.sub(rf"^{_PREFIXES}", "", line, count=1).rstrip()
+    if "@" in line[:130] and re.match(_PROMPT, line):
+        return None
     line = line.rstrip("`") if line.count("`") % 2 else line
-    entry = Entry(line, is_indented=line.startswith((" ", "\t")))
+    entry = Entry(line, is_indented=line.startswith((" ", "\t")), is_whole=is_whole)
     if mark := re.match(r" {0,8}E(?: {2,}|$| (?=\w{1,60}Error))", line):
         entry.is_from_pytest, entry.text = True, line[mark.end() :]
     elif mark := re.match(_ANNOTATION, line):
