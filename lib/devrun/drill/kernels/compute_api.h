@@ -1,6 +1,7 @@
 // Lets a compute kernel build with old and new releases of ttnn, which differ in their headers and entry point.
 #pragma once
 #if __has_include("api/compute/common.h")
+#include "api/compute/common.h"
 #include "api/compute/compute_kernel_hw_startup.h"
 #include "api/compute/tile_move_copy.h"
 ALWI void start_copying(uint32_t from, uint32_t to) {
