@@ -351,3 +351,8 @@ def test_a_stack_of_the_model_compiler_is_read():
 
 def test_the_tag_of_a_rank_is_known_without_its_angle_brackets():
     assert only("[1,2]stderr: assert.py\n[1,2]stderr: E   assert 1 == 2").explanation.endswith("assert 1 == 2")
+
+
+def test_a_part_of_the_chip_with_no_count_does_not_take_the_next_ones():
+    listed = "   CPU Status: Timeout\n   ARC Status: Timeout, 0 out of 1 initialized\n"
+    assert only(f"Exception: Chip initialization failed:\n{listed}").explanation.endswith(": ARC (0 of 1 ready).")

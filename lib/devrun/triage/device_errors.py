@@ -40,7 +40,7 @@ def _router_sync(message: Message) -> Finding:
 def _chip_start(message: Message) -> Finding:
     """luwen lists each part of the chip, and leaves it to the reader to see which is short."""
     listed = " ".join([message.match[0], *message.after])
-    parts = re.findall(r"(\w{1,12}) Status: \D{0,100}(\d{1,3}) out of (\d{1,3}) init", listed)
+    parts = re.findall(r"(\w{1,12}) Status: (?:(?!Status)\D){0,100}(\d{1,3}) out of (\d{1,3}) init", listed)
     late = ", ".join(f"{part} ({ready} of {count} ready)" for part, ready, count in parts if ready != count)
     explanation = f"The chip did not finish starting{': ' * bool(late)}{late}."
     return Finding(Kind.DEVICE_INIT, explanation, _RESET, reset=True, evidence=message.quoted)
