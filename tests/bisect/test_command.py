@@ -26,6 +26,12 @@ def test_it_names_the_commit_and_each_step_has_its_run(repo):
         assert step["outcome"] == ("bad" if step["commit"] in repo.commits[3:] else "good")
 
 
+def test_the_commands_output_is_kept_and_does_not_bury_the_progress(repo):
+    done = repo.grow("echo chat$((1))er >&2", "false").run("--json", *SOURCE, status=0)
+    assert "step 3: " in done.stderr and "chat1er" not in done.stderr
+    assert "chat1er" in Path(json.loads(done.stdout)["steps"][2]["folder"], "output.log").read_text()
+
+
 def test_other_errors_with_the_same_exit_status_are_skipped_and_not_blamed(repo):
     repo.grow("", *["import nothing_here"] * 3, "", "assert 0, 'PCC 0.91'", "assert 0, 'PCC 0.5'")
     out = repo.run(*PYTHON, status=0).stdout

@@ -110,7 +110,7 @@ class CommitTrier:
 
 @contextlib.contextmanager
 def _unattended() -> Iterator[None]:
-    """Each run gets the same stdin, an empty one. Its stdout is in its folder, and ours is for the result."""
+    """Each run gets the same stdin, an empty one. Our stdout is for the result, and no run may draw on it."""
     sys.stdout.flush()
     kept, nothing = [os.dup(0), os.dup(1)], os.open(os.devnull, os.O_RDWR)
     try:

@@ -224,7 +224,8 @@ class WatchedCommand:
             hear(chunk)
 
         show = partial(self._view.show, stream) if self._view else None
-        return Pipe(self._loop, consume, outlet, lambda read_end: self._child.let_go_of(read_end), show)
+        shown_on = outlet if self._context.shows_output else None
+        return Pipe(self._loop, consume, shown_on, lambda read_end: self._child.let_go_of(read_end), show)
 
     def _cause(self) -> Cause:
         return self._monitor.cause or explain.cause_from_exit(self._child, self._argv[0])

@@ -26,6 +26,8 @@ class RunContext(NamedTuple):
     label: str
     """Says which run of a --repeat this is."""
     selection: Selection | None = None
+    shows_output: bool = True
+    """Otherwise the command's output goes only to the run folder."""
 
     def say(self, text: str) -> None:
         self.console.say(self.folder.secrets.hide(text))

@@ -95,8 +95,8 @@ def execute(
 
 
 def execute_in_series(command: Sequence[str], settings: Settings, folder: Path, label: str) -> Run:
-    """As `execute`, but a request to stop raises, even one that came as the card was being recovered."""
-    context = _execute(command, settings, label, folder)
+    """As `execute`, without showing the output. A request to stop raises, even one that came during recovery."""
+    context = _execute(command, settings, label, folder, shows_output=False)
     if context.loop.stop_request:
         raise Interrupted(context.loop.stop_request)
     return context.run
@@ -109,6 +109,8 @@ def _execute(
     path: Path | None = None,
     observer: Observer | None = None,
     selection: Selection | None = None,
+    *,
+    shows_output: bool = True,
 ) -> RunContext:
     if not linux.proc_is_ours():
         raise UserError("/proc is not that of this PID namespace; mount it, as `unshare --mount-proc` does")
@@ -123,7 +125,7 @@ def _execute(
         if run.target != "card":
             why = "no Tenstorrent device here, so " if settings.target == "auto" else ""
             console.say(f"{label}{why}running on {targets.NOT_HARDWARE[run.target]}")
-        context = RunContext(loop, console, settings, folder, run, observer, label, selection)
+        context = RunContext(loop, console, settings, folder, run, observer, label, selection, shows_output)
         _eight_steps(command, context)
     return context
 
