@@ -59,6 +59,19 @@ def guilty(finding):
     return finding.kernel, finding.core
 
 
+@pytest.mark.parametrize(
+    ("header", "ending"),
+    [
+        ("common/fill_scaler.hpp", "Its likely producer, reader.cpp on NCRISC, has already returned."),
+        ("dataflow_api.h", "No kernel on this core pushes to it."),
+    ],
+)
+def test_a_push_may_be_in_a_header_of_the_kernels_own(header, ending):
+    stuck = core(waits("brisc", Need.TILES, 5), returned("ncrisc"), buffers=[(5, 2, 0, 0)])
+    (found,) = explain([stuck], lambda _: f'#include "{header}"\nvoid kernel_main() {{ cb_push_back(0, 1); }}')
+    assert found.explanation.endswith(ending)
+
+
 def test_a_reader_that_returned_is_blamed_and_not_the_writer_that_waits():
     (found,) = traced(core(waits("brisc", Need.TILES, 5), returned("ncrisc", pushes(5)), buffers=[(5, 2, 2, 2)]))
     assert found.explanation.split("\n") == [

@@ -134,8 +134,10 @@ class Graph:
         known = [each for each in nodes if index is not None and _supplies(each, need, index)]
         known = [each for each in known if any(supply.times for supply in _supplies(each, need, index))] or known
         others = [each for each in nodes if each is not node and not (each.is_compute and node.is_compute)]
-        # Tiles usually go from a reader through the compute kernel to a writer.
-        possible = sorted((each for each in others if _may_supply(each, need, index)), key=lambda n: not n.is_compute)
+        # A call in the kernel's own source counts for more than what a header might hold. And tiles usually go from a
+        # reader through the compute kernel to a writer.
+        possible = [each for each in others if _may_supply(each, need, index)]
+        possible.sort(key=lambda each: (not any(s.stack for s in _may_supply(each, need, index)), not each.is_compute))
         if need is Need.TILES and buffer and not buffer.pushed:
             for each in known or others:
                 astray = next((s for s in each.processor.supplies if self._is_never_popped(each, s)), None)
@@ -220,9 +222,9 @@ def _supplies(node: Node, need: Need, index: int | None) -> list[Supply]:
     return [supply for supply in node.processor.supplies if supply.need is need and supply.index == index]
 
 
-def _may_supply(node: Node, need: Need, index: int | None) -> bool:
+def _may_supply(node: Node, need: Need, index: int | None) -> list[Supply]:
     """Where the source does not say which buffer, on one side or the other."""
-    return any(s.need is need and None in (index, s.index) for s in node.processor.supplies)
+    return [s for s in node.processor.supplies if s.need is need and None in (index, s.index)]
 
 
 def _innocence(node: Node) -> tuple[object, ...]:

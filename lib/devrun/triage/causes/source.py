@@ -16,6 +16,7 @@ from devrun.wire.cores import CoreState, Frame, Need, ProcessorState, Supply, Wa
 ReadSource = Callable[[str], str | None]
 
 _RUNTIME = re.compile(r"/hw/|compute_kernel_api|tt[_-]llk|/sfpi/")
+_API = r"dataflow_api|compute_kernel_api|^(?:api|debug|hostdevcommon)/"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _VALUE = r"[^;,(){}]{0,200}(?:\([^;(){}]{0,200}(?:\([^;(){}]{0,200}\))?\))?"
 _DEFINITION = re.compile(
@@ -75,6 +76,10 @@ def completed(cores: list[CoreState], read: ReadSource) -> list[CoreState]:
     def calls_in(file: str) -> list[Call] | None:
         return None if (text := read(file)) is None else list(calls(file, text))
 
+    @cache
+    def has_helpers(file: str) -> bool:
+        return any(not re.search(_API, name) for name in re.findall(r'#include "(.{1,300}?)"', read(file) or ""))
+
     def complete(core: CoreState, processor: ProcessorState) -> ProcessorState:
         frame, wait = own_frame(processor.stack), processor.wait
         if wait and wait.index is None:
@@ -83,7 +88,9 @@ def completed(cores: list[CoreState], read: ReadSource) -> list[CoreState]:
         written = calls_in(processor.kernel) if processor.kernel else None
         needs = _COMPUTE_SUPPLIES.get(processor.risc, tuple(Need))
         # A kernel that cannot be read, or that does it all in headers, may supply anything.
-        possible = [each for each in map(_supply, written) if each] if written else map(Supply, Need)
+        possible = [each for each in map(_supply, written) if each] if written else list(map(Supply, Need))
+        if written and processor.kernel and has_helpers(processor.kernel):
+            possible += [Supply(Need.TILES), Supply(Need.ROOM)]
         return replace(processor, wait=wait, supplies=(*processor.supplies, *(s for s in possible if s.need in needs)))
 
     return [replace(core, processors=tuple(complete(core, each) for each in core.processors)) for core in cores]
