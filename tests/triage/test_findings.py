@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from devrun.report.findings import brief, core_grids, render
 from devrun.results.finding import Finding, Kind, Place
 from devrun.results.schema import salvage
+from devrun.triage.logs import read_text
 from devrun.triage.ranking import rank, reset_advised
 from devrun.wire.rows import dumps
+from support.watcher_text import TIMEOUT
 
 
 def hang(*places, **fields):
@@ -69,3 +71,14 @@ def test_brief_says_where_what_and_what_next():
 def test_text_from_a_log_cannot_drive_the_terminal():
     finding = replace(CAUSE, kernel="a\x1b]0;title\x07\x1b[2J\r\n.cpp", evidence="\x9b2J")
     assert not {"\x1b", "\x07", "\r", "\x9b"} & set(render([finding]) + brief(finding))
+
+
+def test_a_timeout_asks_for_the_watcher_only_if_no_finding_names_the_core():
+    (timeout,) = read_text(TIMEOUT)
+    overflow = Finding(Kind.STACK_OVERFLOW, "No stack is left.", kernel="ops/reader.cpp")
+    assert "--watcher" in rank([timeout, overflow])[-1].next_step
+    assert "--watcher" in rank([replace(timeout, case="a"), replace(CAUSE, case="b")])[-1].next_step
+    for cause, words in [(CAUSE, "hang above"), (replace(CAUSE, kind=Kind.ASSERT), "fault above")]:
+        _, advised = rank([timeout, cause])
+        assert (words in advised.next_step, "--watcher" in advised.next_step) == (True, False)
+        assert rank([advised]) == [timeout]

@@ -6,14 +6,14 @@ import re
 from dataclasses import replace
 
 from devrun.results.finding import Finding, Kind
-from devrun.triage import text
+from devrun.triage import ranking, text
 from devrun.triage.rules import Message, Rule, SignKind, Weight, family, says
 
 _TIMEOUT = Finding(
     Kind.DISPATCH_TIMEOUT,
     "The runtime gave up waiting for the device. Operations are queued, so the one that hung may have been "
     "launched well before the call that reports it.",
-    "Run again with --watcher to name the core and the kernel. If one operation really takes this long, raise --stall.",
+    ranking.NAME_THE_CORE,
     reset=True,
 )
 _OWN_CODE = (

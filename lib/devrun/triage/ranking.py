@@ -8,6 +8,11 @@ from dataclasses import replace
 from devrun.results.finding import FAULTS, Finding, Kind, Place
 from devrun.triage import text
 
+_OR_SLOW = " If one operation really takes this long, raise --stall."
+NAME_THE_CORE = "Run again with --watcher to name the core and the kernel." + _OR_SLOW
+_AFTER_A_HANG = "Start from the hang above, which says where the device stands still." + _OR_SLOW
+_AFTER_A_FAULT = "Fix the fault above first: the runtime was waiting for the core that it stopped."
+
 
 def reset_advised(findings: Iterable[Finding]) -> bool:
     return any(finding.reset for finding in findings)
@@ -28,7 +33,19 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
     # Nor is a core that is known to wait for another.
     held_up = {(f.core_type, place) for f in merged for place in f.explains}
     echoes += [f for f in merged if f.kind is Kind.HANG and f.cores and not f.explains and held_up >= _places(f)]
-    return sorted((finding for finding in merged if finding not in echoes), key=_importance)
+    ranked = sorted((finding for finding in merged if finding not in echoes), key=_importance)
+    return [_advised(finding, ranked[:index]) for index, finding in enumerate(ranked)]
+
+
+def _advised(finding: Finding, above: list[Finding]) -> Finding:
+    """A timeout's advice depends on what else is known. It is chosen each time, since a hang may be dropped later."""
+    if finding.next_step not in (NAME_THE_CORE, _AFTER_A_HANG, _AFTER_A_FAULT):
+        return finding
+    # Only a core that needs a reset has stopped: after a stack overflow it runs on.
+    stopped = [each for each in above if each.reset and (each.core or each.kernel) and _agree(each.case, finding.case)]
+    if not stopped:
+        return replace(finding, next_step=NAME_THE_CORE)
+    return replace(finding, next_step=_AFTER_A_HANG if stopped[0].kind is Kind.HANG else _AFTER_A_FAULT)
 
 
 def _places(finding: Finding) -> set[tuple[str | None, Place]]:
