@@ -102,3 +102,14 @@ def test_a_run_with_a_verdict_makes_no_guess(tmp_path):
 )
 def test_a_healthy_end_gives_no_finding(text):
     assert read_text(text) == []
+
+
+def test_a_failure_heading_too_long_for_more_than_one_underscore_names_its_test():
+    test = f"test_wide[{'rows=7-' * 120}]"
+    assert only(f"{' FAILURES ':=^80}\n_ {test} _\n\nrows = 7\n").case == test
+
+
+def test_too_few_huge_pages_count_only_if_the_program_did_not_go_on():
+    warning = logged("NumHostMemChannels: 1 used for device_id: 0x1 less than target: 3.")
+    assert ("huge pages" in only(warning).next_step, only(warning).reset) == (True, False)
+    assert read_text(warning + logged("Starting devices in cluster completed.", "info")) == []

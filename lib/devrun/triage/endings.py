@@ -46,7 +46,7 @@ _HARMLESS = (
 )
 _WENT_ON = rf"{runners.WENT_ON}|(?i:^(?:done|finished|ok)\b|\bpass(?:ed)?\W*$|\bsuccess)"
 _CLUES = ("tt::", "mlir::", "ttnn::", "_ttnn", "libtt", "ttnn/", 'File "', "#0 ", "kernel_main", "^C")
-_TEST_STARTS = r"\[ RUN {6}\]|\.py::|___ "
+_TEST_STARTS = r"\[ RUN {6}\]|\.py::|_ [\w.]{0,100}[Tt]est"
 _OUTCOME = r"PASSED|FAILED|SKIPPED|XFAIL|XPASS|ERROR$|OK \]|\d (?:passed|failed|skipped|tests? collected)|%\]"
 _OTHER_DRIVERS = r"(?m)^(?:\[ {0,5}\d{1,9}\.\d{6}\]|.{0,80} kernel:) (?!.*(?:enstorrent|libtt|_ttnn|AER|DMAR|AMD-Vi)).*"
 """In dmesg, only the card's own driver, PCIe and the IOMMU are of interest."""
@@ -133,7 +133,7 @@ def _unfinished_test(entries: list[Entry], end: str) -> Finding | None:
     before, _, after = end.rpartition(test) if test else ("", "", "")
     if not test or re.search(f"(?m){_OUTCOME}", before.rpartition("\n")[2] + after):
         return None
-    if before.endswith("__ "):
+    if before.endswith("_ "):
         return Finding(Kind.OTHER, "A test failed, and its error is cut off.", runners.LOOK_FURTHER, case=test)
     explanation = "The log ends inside a test, with no result and no error. It hung or was killed, or the text is cut."
     return _silence(explanation, test, entries)

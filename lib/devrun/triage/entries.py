@@ -12,7 +12,7 @@ _MAX_JOINED = 4000
 _MAX_FRAMES = 40
 _TEST_STARTS = (
     r"\[ RUN {6}\] (?P<test>\S{1,300})",
-    r"_{1,200} (?:ERROR at \w{1,10} of )?(?P<test>[\w.]{0,100}[Tt]est\w{0,200}(?:\[.{0,600}\])?) _{1,200}$",
+    r"_{1,200} (?:ERROR at \w{1,10} of )?(?P<test>[\w.]{0,100}[Tt]est\w{0,200}(?:\[.{0,4000}\])?) _{1,200}$",
 )
 _PANIC = r"thread '.{0,60}?' (?:\(\d{1,9}\) )?panicked at (?:'(?P<words>.*)', )?(?P<source>\S{1,300}?):?$"
 _THROWN = r"throwing an instance of '(std::(?!runtime_error)[\w:]{1,60})'"
@@ -23,10 +23,11 @@ _OWN_LINE = (
 )
 """How lines begin that are never the rest of the one before."""
 _UNFINISHED = (
-    r"(?:[,:=]|\b(?:a|an|the|to|of|on|in|at|by|for|from|with|and|or|but|is|are|than|local|over|after|w/|coords))$"
+    r"(?:[,:]|(?<!=)="
+    r"|\b(?:a|an|the|to|of|on|in|at|by|for|from|with|and|or|but|is|are|than|local|over|after|w/|coords))$"
 )
 _REST = (
-    r"[a-z][a-z/-]{0,30}(?:[ ,.]|$)|\d{1,20}(?: ?B\b| (?!failed|passed)[a-z]|$)|\((?!base|venv|gdb)|\w{1,8}\[addr="
+    r"[a-z][a-z/-]{0,30}(?:[ ,.]|$)|\d{1,20}(?: ?B\b| (?!failed|passed)[a-z]|$)|\((?!base|venv|gdb|')|\w{1,8}\[addr="
     r"|(?:B|L1|DRAM|NOC\d?|ARC|ETH)\b"
 )
 _NO_MESSAGE = r"[=_\[#\"-]|FAILED|ERROR|PASSED|Fatal|Segm|During|The above|\d|\S*$"

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from devrun.errors import UserError, why_unreadable
 from devrun.results.finding import FAULTS, Finding, Kind
-from devrun.triage import dumps, past_dumps, runners, text, tt_tables, tt_triage
+from devrun.triage import dumps, markdown, past_dumps, runners, text, tt_tables, tt_triage
 from devrun.triage.anchors import Anchors
 from devrun.triage.console import ConsoleScanner
 from devrun.triage.ranking import rank
@@ -90,7 +90,9 @@ class _Logs:
             if not end:
                 _refuse_other_formats(block, name)
                 # Colour can split an anchor, as in grep's output. Cleaning is slow, but a paste fits one block.
-                block = text.plain(block).encode()
+                start = text.plain(block)
+                # What a run printed between backticks is talk about a message, and not the message.
+                block = (start if self._has_a_verdict else markdown.plain(start)).encode()
             scanner.feed(block)
             seen = [words[index] for index, _, _ in anchors.find(block)]
             if not set(past_dumps.ANCHORS).isdisjoint(seen):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from devrun.results.finding import Kind
-from devrun.triage.rules import family
+from devrun.triage.rules import Weight, family
 
 _setup = partial(family, Kind.DEVICE_INIT)
 
@@ -141,6 +141,12 @@ RULES = (
         Querying size for a host channel that does not exist
         IOMMU is required for sysmem without hugepages
         """,
+    ),
+    _setup(
+        "The host has fewer huge pages than the driver wants for this card. Runs that need no more log this too.",
+        "If the run failed or hung, set up more 1 GB huge pages. A reset does not help.",
+        "NumHostMemChannels: {} less than target",
+        weight=Weight.HAZARD,
     ),
     _setup(
         "Host memory could not be pinned or mapped for the card.",

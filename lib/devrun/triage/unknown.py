@@ -32,7 +32,7 @@ _OPENING = (
 """Source files and stack frames that run while a device is being opened."""
 _COMPLAINT = (
     r"(?:\S{1,300}: |loc\(.{1,300}\): |(?!Max|Mean|Avg|Abs|Rel)[A-Z]\w{1,20} )?"
-    r"(?:[Ff]atal )?(?:[Ee]rror|ERROR|FATAL)\b(?::| at| in|!) ?\D{12}"
+    r"(?:[Ff]atal )?(?:[Ee]rror|ERROR|FATAL)\b(?::| at| in|!) ?(?:\D{12}|\w{3,60}: \D{6})"
     r"|.{0,600}?(?:Check failed: |Assertion [`'].{1,500} failed|undefined reference to "
     r"| failed with (?:error|exit|code|status))"
 )

@@ -71,7 +71,6 @@ _PREFIX = "|".join(
         r"\d{1,4}: (?! {2,})",  # ctest
         r"(?:(?:\w{3} [ \d]\d [\d:]{8} )[\w.-]{1,64} |[\w.-]{1,64} (?=kernel: (?:\[|tenst)))kernel: ",
         _DMESG,
-        r"> (?! )|`{1,3}",  # Markdown
     ]
 )
 _PREFIXES = rf"(?:{_PREFIX}){{0,6}}"
@@ -132,7 +131,6 @@ def unwrap(line: str) -> Entry | None:
     line = re.sub(rf"^{_PREFIXES}", "", line, count=1).rstrip()
     if "@" in line[:130] and re.match(_PROMPT, line):
         return None
-    line = line.rstrip("`") if line.count("`") % 2 else line
     entry = Entry(line, is_indented=line.startswith((" ", "\t")), is_whole=is_whole)
     if mark := re.match(r" {0,8}E(?: {2,}|$| (?=\w{1,60}Error))", line):
         entry.is_from_pytest, entry.text = True, line[mark.end() :]
