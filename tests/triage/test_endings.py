@@ -113,3 +113,20 @@ def test_too_few_huge_pages_count_only_if_the_program_did_not_go_on():
     warning = logged("NumHostMemChannels: 1 used for device_id: 0x1 less than target: 3.")
     assert ("huge pages" in only(warning).next_step, only(warning).reset) == (True, False)
     assert read_text(warning + logged("Starting devices in cluster completed.", "info")) == []
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Initializing device 3",
+        "While initializing Device 3, dispatch core (x=1,y=2) detected as still running, issuing exit signal.",
+        "[4; [0, 1, 0, 0]] Still waiting... {6: False}",
+    ],
+)
+def test_a_step_of_the_opening_is_a_hint_only_as_the_last_line(step):
+    assert "being found, opened or reset" in only(logged(step, "info")).explanation
+    assert read_text(logged(step, "info") + CLOSED) == []
+
+
+def test_a_line_that_leads_up_to_a_complaint_is_not_the_complaint():
+    assert only("The net fails with `rows must be even, not 7`\n").explanation.endswith("rows must be even, not 7")

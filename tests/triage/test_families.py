@@ -55,6 +55,7 @@ SYNC = "Fabric Router Sync: Timeout after 9000 ms on Device 2: expected status 0
         ("Device index 4 out of range. There are 2 devices available.", "device_init", False, "tt-smi -ls"),
         ("Custom fabric mesh graph descriptor path must be specified", "device_init", False, "TT_MESH_GRAPH_DESC_PATH"),
         ("Trying to get un-initialized fabric context", "other", False, "set_fabric_config"),
+        ("Could not find any forwarding direction from src (M0, D1) to dst (M0, D7)", "other", False, "no route"),
         ("Root Directory is not set.", "other", False, "TT_METAL_RUNTIME_ROOT"),
         ("ImportError: /lib/_ttnn.so: undefined symbol: _ZN2tt1fEv", "other", False, "another version"),
         ("Kernel file ops/a.cpp doesn't exist in any of the searched paths!", "compile", False, "path"),

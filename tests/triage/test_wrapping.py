@@ -217,3 +217,12 @@ def test_an_error_that_a_passing_test_expected_is_no_finding_beside_one_that_fai
     log = f".{logged(f'TT_FATAL: {ODD}', 'critical')}.F\n=== FAILURES ===\nE   ValueError: no such shape\n"
     assert [each.explanation for each in read_text(log)] == ["Python raised ValueError: no such shape"]
     assert read_text(log.replace(ODD, DEAD))[0].reset
+
+
+def test_a_known_error_that_is_repeated_and_cut_is_one_finding():
+    assert only(logged(f"TT_THROW: {DEAD}", "critical") + f"  what():  {HEADER}\ninfo:\n{DEAD[:7]}").evidence == DEAD
+
+
+def test_a_message_that_a_test_expected_in_vain_is_not_taken_for_the_fault():
+    finding = only(f"AssertionError: Expected the log to contain this: {DEAD}")
+    assert (finding.kind, finding.reset) == ("other", False)

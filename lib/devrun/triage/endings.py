@@ -52,7 +52,8 @@ _OTHER_DRIVERS = r"(?m)^(?:\[ {0,5}\d{1,9}\.\d{6}\]|.{0,80} kernel:) (?!.*(?:ens
 """In dmesg, only the card's own driver, PCIe and the IOMMU are of interest."""
 _OPENING = (
     r"Detecting (?:chips|ARC|DRAM)|Initializing Chip|Starting (?:devices in cluster(?! completed)|topology discovery)"
-    r"|Starting (?:PCI link )?reset on"
+    r"|Starting (?i:PCI link )?reset on|Initializing device \d|Opening user mode device|detected as still running"
+    r"|Waiting for (?:ethernet|devices to reappear)|\] Still waiting"
 )
 """Steps that always print more when they are done."""
 _IF_IT_STAYS = "If it stays there, read dmesg, and see with devrun status whether another process holds the card."
@@ -97,7 +98,8 @@ def _trouble(entries: list[Entry]) -> Finding | None:
     signs = [entry for index, entry in enumerate(entries[start:], start + 1) if _is_trouble(entry, entries[index:])]
     if not signs:
         return None
-    first, *others = signs
+    # A line that only leads up to the next says less than that one.
+    first, *others = sorted(signs, key=lambda entry: entry.text.endswith((":", " with")))
     finding = values.read(first) or Finding(
         Kind.OTHER,
         f"The last sign of trouble in the log is: {text.quote(first.text)}",

@@ -77,12 +77,15 @@ class Rule(NamedTuple):
 
     def match(self, line: str) -> re.Match[str] | None:
         match = re.search(self.pattern, line)
-        return None if match is None or _is_source_code(match) else match
+        return None if match is None or _is_only_mentioned(match) else match
 
 
-def _is_source_code(match: re.Match[str]) -> bool:
+def _is_only_mentioned(match: re.Match[str]) -> bool:
     """Tracebacks, compilers and grep show code that holds a message as a string, and pytest a test's name."""
-    before = match.string[: match.start()][-80:]
+    before = match.string[: match.start()][-200:]
+    if re.search(r"[Ee]xpected .{0,100}to (?:contain|match)\b", before):
+        return True  # a test of the message says that it did not come
+    before = before[-80:]
     if not before.endswith(('"', "'", "`", "[")):
         return False
     # Reports quote real messages too: as an exception's repr, a JSON row's error or a JUnit attribute.

@@ -206,6 +206,13 @@ RULES = (
     ),
     family(
         Kind.OTHER,
+        "The fabric has no route between two chips that an operation connects.",
+        "Check that the operation's topology and axis fit the fabric configuration and the mesh: a ring needs a link "
+        "between its ends. If they fit, see with tt-metal's test_system_health whether a link is down.",
+        "Could not find any forwarding direction from src {}",
+    ),
+    family(
+        Kind.OTHER,
         "The program names a core that this chip does not have. Grids differ by chip, harvesting and dispatch cores.",
         "Compare the core in the message with compute_with_storage_grid_size(), and look for a hard-coded grid.",
         """

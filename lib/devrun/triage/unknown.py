@@ -119,7 +119,8 @@ def is_repeat(entry: Entry, others: Sequence[Entry], known: Sequence[Entry]) -> 
             other.source.startswith(source) or ("/" not in other.source and (other.macro or other in known))
             for other in whole
         )
-    if stem != entry.text and any(other.text.startswith(stem) for other in whole):
+    # It was cut, by pytest or by whoever copied it.
+    if stem and any(other.text.startswith(stem) for other in (whole if stem != entry.text else known)):
         return True
     # What is only logged beside a known error is its run-up or its aftermath.
     is_logged = entry.level is Level.ERROR and not entry.macro
