@@ -21,6 +21,7 @@ def only(text):
         "rows/s (41.5) is lower than expected 50",
         "shift(): incompatible function arguments.",
         "the worker crashed",
+        "The flasher will only write to boards of type A. Exiting",
         "[   12.000001] python[77]: segfault at 8 ip 7f01 sp 7ffe in libtt_metal.so[7f00+100]",
         "[   12.000001] DMAR: [DMA Read] Request device [21:00.0] fault addr 0x1000",
         "flasher run: error: give --bundle if there is no default",
@@ -130,3 +131,13 @@ def test_a_step_of_the_opening_is_a_hint_only_as_the_last_line(step):
 
 def test_a_line_that_leads_up_to_a_complaint_is_not_the_complaint():
     assert only("The net fails with `rows must be even, not 7`\n").explanation.endswith("rows must be even, not 7")
+
+
+def test_a_count_of_chips_as_the_last_line_is_a_hint_unless_it_ends_a_reset():
+    assert "being found" in only(" Detected Chips: 3\n").explanation
+    assert read_text(" Re-initializing boards after reset....\n Detected Chips: 3\n") == []
+
+
+def test_a_frame_that_is_only_an_address_is_left_out():
+    finding = only("#4 0x00007f01 tt::run(int) (/lib/a.so+0x1)\n#5 0x00007f02 (/lib/b.so+0x2)\n")
+    assert finding.explanation.endswith("in tt::run.")

@@ -357,3 +357,12 @@ def test_the_tag_of_a_rank_is_known_without_its_angle_brackets():
 def test_a_part_of_the_chip_with_no_count_does_not_take_the_next_ones():
     listed = "   CPU Status: Timeout\n   ARC Status: Timeout, 0 out of 1 initialized\n"
     assert only(f"Exception: Chip initialization failed:\n{listed}").explanation.endswith(": ARC (0 of 1 ready).")
+
+
+def test_a_crash_with_no_stack_keeps_the_last_output():
+    assert only("Loading layer 7\nSegmentation fault (core dumped)\n").evidence.endswith("after: Loading layer 7")
+
+
+def test_torchs_figures_stay_with_its_verdict():
+    finding = only("AssertionError: Tensor-likes are not close!\n\nMismatched elements: 3 / 64 (4.7%)\n")
+    assert finding.evidence == "Mismatched elements: 3 / 64 (4.7%)"

@@ -43,7 +43,10 @@ def test_an_item_of_a_list_reads_as_the_clean_line(form):
         assert read_text(form.format(line)) == read_text(line) != []
 
 
-@pytest.mark.parametrize("form", ['"{}"', 'It says "{}".', "**net/small** : `{}`", "| net | `{}` | open |"])
+@pytest.mark.parametrize(
+    "form",
+    ['"{}"', 'It says "{}".', "**net/small** : `{}`", "| net | `{}` | open |", "- its error: `{}`", "- its error: `{}"],
+)
 def test_a_message_in_quotes_or_backticks_is_not_source_code(form):
     for line in (FULL, "Process completed with exit code 139."):
         assert read_text(form.format(line)) == read_text(line) != []

@@ -260,3 +260,8 @@ def test_the_watcher_alone_says_which_kernels_have_returned_and_lists_them_all(w
     (finding,) = read_text(log(state, state))
     assert re.findall(r"(\w+\.cpp on [\w ]+) has already returned", finding.explanation) == returned
     assert sorted(finding.kernels) == [f"ops/shift/{name}.cpp" for name in ("compute", "reader", "writer")]
+
+
+def test_a_first_record_that_lost_its_start_is_not_on_another_device():
+    (finding,) = read_text(STARVED[3:] + record(3, 1, "CWFW,W,W,W,W"))
+    assert [place.device for place in finding.cores] == [0, 0]

@@ -54,7 +54,10 @@ def _crash(message: Message) -> Finding:
         else "The log has no stack. Run it under devrun, which keeps Python's, or under gdb --args."
     )
     explanation = f"The process crashed with {signal}{', ' * bool(place)}{place}."
-    return Finding(Kind.OTHER, explanation, advice + _BUS * ("bus" in signal), evidence=message.quoted)
+    # With no stack, only the last output says what the program was doing.
+    last_words = "".join(f", after: {line}" for line in message.before[-1:] if not place)
+    evidence = text.quote(message.quoted + last_words)
+    return Finding(Kind.OTHER, explanation, advice + _BUS * ("bus" in signal), evidence=evidence)
 
 
 def _aborted(place: str, last_words: str = "") -> Finding:

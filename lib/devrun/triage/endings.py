@@ -32,7 +32,7 @@ _MILD = _WORDS.format(
     r"failed to|could ?n[o']t|can ?not|can't|unable to|invalid|illegal|unsupported|incompatible|unexpected|denied"
     r"|not (?:supported|found|enough|implemented|allowed|detected|responding)|no such|no \w[\w ]{0,40} found|missing"
     r"|must [a-z]{2,20}|too (?:many|large|big|small)|out of (?:range|bounds)|expected .{1,80} (?:but|got)"
-    r"|exceed(?:s|ed)|does(?: not|n't) (?:exist|match|fit|support)"
+    r"|will only [a-z]{2,20}|only support(?:s|ed)|exceed(?:s|ed)|does(?: not|n't) (?:exist|match|fit|support)"
 )
 """Healthy programs say this much in passing, so it counts only as their very last word."""
 _ANY_TROUBLE = f"(?i){_GRAVE}|{_MILD}|pcc"
@@ -67,6 +67,9 @@ def read(end: str) -> list[Finding]:
     lines = [line[:1000] for line in screen.split("\n")[-2 * _NEAR :]]
     has_trouble = any(re.search(_ANY_TROUBLE, line) and not re.search(_HARMLESS, line) for line in lines)
     is_opening = re.search(_OPENING, screen.rstrip().rpartition("\n")[2][:300])
+    # A count of chips is also the last word of a reset that went well.
+    if not is_opening and "after reset" not in screen:
+        is_opening = re.search(r"Detected Chips: \d{1,3}\s*\Z", screen)
     if not (has_trouble or is_opening or re.search(_TEST_STARTS, end) or any(word in screen for word in _CLUES)):
         return []
     entries = read_entries(re.sub(_OTHER_DRIVERS, "", end))
@@ -115,6 +118,8 @@ def _is_trouble(entry: Entry, following: list[Entry]) -> bool:
     words = entry.text[:600]
     if re.search(_HARMLESS, words) or re.search(f"{_WENT_ON}|{runners.BARE_END}", words):
         return False
+    if words.endswith(":") and following and re.search(runners.BARE_END, following[0].text):
+        return False  # it only introduces the runner's verdict
     pcc = values.pcc_in(words) if "pcc" in words.lower() else None
     is_grave = re.search(f"(?i){_GRAVE}", words) or (pcc is not None and not pcc > 0.5)
     if not (is_grave or (entry.level is not Level.INFO and re.search(f"(?i){_MILD}", words))):

@@ -16,7 +16,7 @@ _CODE_SPAN = r"(?<![\w`])`(?P<words>[^`\s][^`]{0,4000})`(?![\w`])"
 _MIN_WORDS = 4
 # Source code indents its strings, or has brackets and operators around them.
 _IN_QUOTES = r"""(?m)^(?P<lead>[A-Z*][\w*,' -]{0,200}:? )?["\u201c](?P<words>[^"\u201c\n]{12,4000})["\u201d]\.?$"""
-_AN_ERROR = r"\w(?:Error|Exception)\b|(?:error|ERROR): |TT_[A-Z]| \| {0,8}\w{1,20} {0,8}\||\bAssertion |^E "
+_AN_ERROR = r"\w(?:Error|Exception)\b|(?:error|ERROR): (?!$)|TT_[A-Z]| \| {0,8}\w{1,20} {0,8}\||\bAssertion |^E "
 
 
 def plain(paste: str) -> str:
@@ -39,11 +39,10 @@ def _without_quotes(found: re.Match[str]) -> str:
 def _without_backticks(found: re.Match[str]) -> str:
     line = found[0]
     lead = line.partition("`")[0]
-    if line.count("`") == 1:  # a span of several lines
-        return line.strip("`")
-    if lead.startswith((" ", "\t")) or re.search(_AN_ERROR, lead):
-        return line
-    return re.sub(_CODE_SPAN, _set_apart, line).strip("\n")
+    is_prose = not (lead.startswith((" ", "\t")) or re.search(_AN_ERROR, lead))
+    if line.count("`") == 1:  # a span of several lines, or one that is cut
+        return line.strip("`").replace(": `", ":\n\n") if is_prose else line.strip("`")
+    return re.sub(_CODE_SPAN, _set_apart, line).strip("\n") if is_prose else line
 
 
 def _set_apart(span: re.Match[str]) -> str:

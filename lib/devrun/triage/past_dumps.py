@@ -86,7 +86,7 @@ def _last_session(log: str) -> list[_Section]:
 def _passes_from_the_end(sections: list[_Section]) -> Iterator[_Pass]:
     count = 0
     for section in reversed(sections):
-        records = dumps.read_records(section.text)
+        records = _with_first_device(dumps.read_records(section.text))
         # An excerpt may have lost its markers, and then a core that comes again shows where a dump ends.
         current: dict[CoreKey, Record] = {}
         for record in reversed(records):
@@ -99,6 +99,13 @@ def _passes_from_the_end(sections: list[_Section]) -> Iterator[_Pass]:
             yield _Pass(dict(reversed(current.items())), section)
         if count > _MAX_RECORDS:
             return
+
+
+def _with_first_device(records: list[Record]) -> list[Record]:
+    """A paste may start within a record. It is of the next one's device, unless that one begins a device."""
+    if len(records) > 1 and not records[0].device and (records[1].x, records[1].y) != ("0", "0"):
+        return [records[0]._replace(device=records[1].device), *records[1:]]
+    return records
 
 
 def _streaks(last: Dump, keys: list[CoreKey], passes: list[_Pass]) -> dict[CoreKey, list[float | None]]:

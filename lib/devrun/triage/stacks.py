@@ -23,7 +23,7 @@ _LIBRARY = (
     r"-packages/|/lib/python\d|^<|ttnn/(?:ttnn/|decorators|operations/|device\.py|distributed/)|(?:^|/)_pytest/|pluggy/"
 )
 _PLUMBING = (
-    r"\?\?|_|std::|(?:py|nano)bind|Py|gsignal|raise|abort|(?:pthread|clock)_|mem(?:cpy|move|set)$|<signal|operator"
+    r"\?\?|0x|_|std::|(?:py|nano)bind|Py|gsignal|raise|abort|(?:pthread|clock)_|mem(?:cpy|move|set)$|<signal|operator"
 )
 _THREAD = r"(?:Current thread|Thread|~{1,80} Stack of) "
 _MAX_CALLS = 3

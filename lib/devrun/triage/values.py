@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from devrun.results.finding import Finding, Kind
@@ -61,6 +62,14 @@ def _mismatch(words: str) -> Finding:
     return Finding(Kind.OTHER, f"{MISMATCH}: {said}", meaning + _FIND_THE_OP)
 
 
+def _compared(message: Message) -> Finding | None:
+    """torch gives its figures on lines of their own, after an empty one."""
+    if message.entry.logger and not message.entry.exception:
+        return None
+    figures = " / ".join(line for line in message.after if line.startswith(("Mismatched elements", "Greatest ")))
+    return replace(_mismatch(message.entry.text), evidence=text.quote(figures) or None)
+
+
 def _asserted(message: Message) -> Finding | None:
     """A test that asserts a bare flag has logged its figures, before the traceback or in the captured output."""
     compared = re.fullmatch(rf"assert \w{{0,20}}\(?({_NUMBER})\)? >=? (\S{{1,30}})", message.entry.text)
@@ -84,7 +93,8 @@ RULES = (
             b"Data mismatch",
         ),
         r"(?:PCC|Allclose) (?:check|comparison) failed|Tensor-likes are not (?:close|equal)|Data mismatch ->",
-        lambda message: _mismatch(message.entry.text) if message.entry.exception or not message.entry.logger else None,
+        _compared,
+        lines_after=3,
     ),
     Rule((b"AssertionError",), r"^AssertionError: ", _asserted, lines_after=30),
 )
