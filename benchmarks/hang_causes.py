@@ -27,7 +27,7 @@ OPS = {
     "layer_norm": "ttnn.layer_norm(tiles(128, 64))",
     "softmax": "ttnn.softmax(tiles(128, 96), dim=-1)",
     "untilize": "ttnn.untilize(tiles(128, 96))",
-    "permute": "ttnn.permute(tiles(2, 3, 32, 64), (0, 3, 1, 2))",
+    "transpose": "ttnn.transpose(tiles(128, 96), -2, -1)",
 }
 FAULTS = {
     "returns at once": (r"(void (?:kernel_main\(\)|MAIN) \{)", r"\1 if (*(volatile uint32_t*)0x2A0) return;"),

@@ -72,6 +72,13 @@ def test_a_push_may_be_in_a_header_of_the_kernels_own(header, ending):
     assert found.explanation.endswith(ending)
 
 
+def test_a_kernel_that_returned_with_nothing_done_is_a_better_guess_than_a_wrong_buffer():
+    processors = waits("brisc", Need.TILES, 16), returned("ncrisc", pushes(0)), returned("trisc2")
+    stuck = core(*processors, buffers=[(0, 2, 2, 0), (16, 2, 0, 0)])
+    (found,) = explain([stuck], lambda _: "void kernel_main() { cb_push_back(argument, 1); }")
+    assert found.explanation.endswith("Its likely producer, compute.cpp on TRISC2, has already returned.")
+
+
 def test_a_reader_that_returned_is_blamed_and_not_the_writer_that_waits():
     (found,) = traced(core(waits("brisc", Need.TILES, 5), returned("ncrisc", pushes(5)), buffers=[(5, 2, 2, 2)]))
     assert found.explanation.split("\n") == [

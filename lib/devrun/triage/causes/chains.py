@@ -38,6 +38,11 @@ class Node:
         return self.processor.risc.startswith("trisc")
 
     @property
+    def returned_idle(self) -> bool:
+        """It has returned, and was not seen to push, pop or signal."""
+        return self.processor.finished and not any(supply.times for supply in self.processor.supplies)
+
+    @property
     def can_signal(self) -> bool:
         return any(supply.need is Need.SEMAPHORE for supply in self.processor.supplies)
 
@@ -138,6 +143,8 @@ class Graph:
         # reader through the compute kernel to a writer.
         possible = [each for each in others if _may_supply(each, need, index)]
         possible.sort(key=lambda each: (not any(s.stack for s in _may_supply(each, need, index)), not each.is_compute))
+        if not known and (idle := next((each for each in possible if each.returned_idle), None)):
+            return [Link(idle, is_sure=False)]
         if need is Need.TILES and buffer and not buffer.pushed:
             for each in known or others:
                 astray = next((s for s in each.processor.supplies if self._is_never_popped(each, s)), None)
