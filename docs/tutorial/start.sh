@@ -1,9 +1,8 @@
 #!/bin/sh
-# Makes the tutorial's project in a new folder: eight commits, of which one has a bug.
+# Makes the tutorial's project in a temporary folder, and prints its path. One of its eight commits has a bug.
 set -eu
 here=$(dirname "$(readlink -f "$0")")
-mkdir "${1:?give the name of a new folder}"
-cd "$1"
+cd "$(mktemp -d -t negate.XXXX)"
 cp "$here"/*.py "$here"/*.cpp "$here"/*.h "$here/pyproject.toml" .
 echo __pycache__ >.gitignore
 
@@ -24,3 +23,4 @@ commit "Move two tiles at a time"
 for topic in "the probe" "the model" "the kernels" "the next release"; do
     commit "Describe $topic"
 done
+pwd
