@@ -9,13 +9,13 @@ from support.nights import Site, table
 HANGING_PROBE = """
 import numpy as np
 from devrun.drill.exercises import EXERCISES
-from devrun.drill.launch import program
+from devrun.drill.launch import alone
 from devrun.probe import Input, Probe, Trial
 import ttnn
 
 def setup(device, case):
     def stuck(x):
-        ttnn.generic_op([x, x], program(EXERCISES["starved_buffer"]))
+        ttnn.generic_op([x, x], alone(EXERCISES["starved_buffer"]))
         return x
 
     return Trial(inputs=[Input((32, 32))], kernel=stuck if case["case"] == "stuck" else ttnn.neg, model=np.negative)

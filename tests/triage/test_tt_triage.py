@@ -181,7 +181,7 @@ def test_after_a_hang_on_a_card_the_guilty_kernel_is_named_and_the_lines_are_sho
     host.add_program("tt-triage", f"{listed}; cat {tmp_path}/report")
     result = host.devrun("--", *host.stand_in("hang"))
     writer.write_text("changed since")
-    for text in (result.stderr, host.devrun("triage").stdout):
+    for text in (result.stderr, host.devrun("triage", env={"COLUMNS": 120}).stdout):
         assert "BRISC waits at shift_writer.cpp:11 for 1 tile in circular buffer 5: 2 pushed, 2 popped." in text
         assert text.count("Its producer, shift_reader.cpp on NCRISC, has already returned.") == 1
         assert "shift_writer.cpp:11  cb_wait_front(cb, 1);" in text
