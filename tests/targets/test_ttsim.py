@@ -9,7 +9,7 @@ pytestmark = pytest.mark.ttsim
 
 STARVE = """
     from devrun.drill import launch
-    ttnn.generic_op([tile(), tile()], launch.program(launch.EXERCISES["starved_buffer"]))
+    ttnn.generic_op([tile(), tile()], launch.alone(launch.EXERCISES["starved_buffer"]))
     ttnn.synchronize_device(device)
 """
 MISALIGNED_PROBE = """
@@ -18,7 +18,7 @@ from devrun.probe import Input, Probe, Trial
 import ttnn
 
 def kernel(x):
-    y = ttnn.generic_op([x, ttnn.clone(x)], launch.program(launch.EXERCISES["misaligned_read"]))
+    y = ttnn.generic_op([x, ttnn.clone(x)], launch.alone(launch.EXERCISES["misaligned_read"]))
     return ttnn.add(y, y)
 
 def setup(device, case):
@@ -82,7 +82,7 @@ def test_dry_with_a_real_compiler_refuses_an_edit_that_the_stand_in_has_passed(t
     script = f"""
         from devrun.drill import launch
         exercise = launch.EXERCISES["starved_buffer"]._replace(name="{tmp_path}/kernel")
-        ttnn.generic_op([tile(), tile()], launch.program(exercise))
+        ttnn.generic_op([tile(), tile()], launch.alone(exercise))
     """
     (tmp_path / "kernel.cpp").write_text("void kernel_main() {}")
     assert run_script("dry", tmp_path, script).returncode == 0
