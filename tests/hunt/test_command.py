@@ -169,3 +169,13 @@ def test_the_repro_of_a_wrong_op_is_hunted_down_to_its_smallest_shape(tmp_path):
     done = host.devrun("hunt", "logs/latest/repro.py", "--json", "--cases", 1, env=env)
     (failure,) = json.loads(done.stdout)["failures"]
     assert failure["smallest"] == {"input0_dim0": 1, "input0_dim1": 21}
+
+
+@pytest.mark.sim
+@pytest.mark.built_in
+def test_the_real_bug_of_a_dilated_pool_is_found_without_being_told(tmp_path):
+    probe = ROOT / "docs/examples/probe_pool.py"
+    done = devrun("hunt", "--target", "sim", "--cases", 8, "--json", probe, cwd=tmp_path)
+    (failure,) = json.loads(done.stdout)["failures"]
+    assert failure["rule"].startswith("fails when dilation >= 2;")
+    assert failure["smallest"] == {"h": 4, "w": 4, "kernel_size": 2, "stride": 1, "padding": 0, "dilation": 2}
