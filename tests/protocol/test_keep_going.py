@@ -1,6 +1,7 @@
 """--keep-going, and the tt-smi that a test may call."""
 
 import json
+import re
 import shlex
 import signal
 import sys
@@ -147,3 +148,27 @@ def test_a_test_can_reset_cards_only_if_its_run_holds_them_all(tmp_path, options
     (tmp_path / "test_m.py").write_text(f"import os\ndef test_it(): {body}")
     assert host.devrun(*options, "--python", sys.executable, "--", "pytest").returncode == 0
     assert len(host.journal("reset")) == resets
+
+
+TWO_HANGS = """
+import pathlib, pytest, torch, ttnn
+from devrun.drill import launch
+
+@pytest.mark.parametrize("op", ["first", "second"])
+def test_op(device, op):
+    pathlib.Path(op).mkdir()
+    pathlib.Path(op, "reader.cpp").write_text(f"void kernel_main() {{ cb_wait_front(0, 1); }}  // the {op} op")
+    x = ttnn.from_torch(torch.zeros(32, 32).bfloat16(), layout=ttnn.TILE_LAYOUT, device=device)
+    exercise = launch.EXERCISES["starved_buffer"]._replace(name=str(pathlib.Path(op, "reader").resolve()))
+    ttnn.generic_op([x, x], launch.alone(exercise))
+"""
+
+
+@pytest.mark.sim
+@pytest.mark.built_in
+def test_each_hang_shows_the_line_of_its_own_kernel_though_their_names_are_alike(tmp_path):
+    (tmp_path / "test_ops.py").write_text(TWO_HANGS)
+    assert devrun("--target", "sim", "--keep-going", "--stall", 5, "--", "pytest", cwd=tmp_path).returncode == 124
+    shown = devrun("triage", cwd=tmp_path).stdout
+    assert re.findall(r"// the (\w+) op", shown) == ["first", "second"]
+    assert re.findall(r"(?m)^\d\. (\w+)", shown) == ["hang", "hang"]

@@ -1,11 +1,15 @@
 """From one look at the stuck cores to the guilty kernel."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from devrun.results.finding import Kind
 from devrun.triage.causes import explain
 from devrun.triage.causes.source import calls
+from devrun.triage.ranking import rank
 from devrun.wire.cores import Buffer, CoreState, Frame, Need, ProcessorState, Semaphore, Supply, Wait
 
 KERNELS = {
@@ -77,6 +81,14 @@ def test_a_kernel_that_returned_with_nothing_done_is_a_better_guess_than_a_wrong
     stuck = core(*processors, buffers=[(0, 2, 2, 0), (16, 2, 0, 0)])
     (found,) = explain([stuck], lambda _: "void kernel_main() { cb_push_back(argument, 1); }")
     assert found.explanation.endswith("Its likely producer, compute.cpp on TRISC2, has already returned.")
+
+
+@pytest.mark.parametrize("kind", [Kind.HANG, Kind.ASSERT])
+def test_what_stopped_a_core_in_one_case_does_not_hide_its_hang_in_another(kind):
+    (hang,) = traced(core(waits("brisc", Need.TILES, 5), buffers=[(5, 2, 0, 0)]))
+    first = replace(hang, kind=kind, case="a")
+    assert [each.case for each in rank([first, replace(hang, case="b", explains=())])] == ["a", "b"]
+    assert rank([first, replace(hang, case="a", explains=())]) == [first]
 
 
 def test_a_reader_that_returned_is_blamed_and_not_the_writer_that_waits():

@@ -10,7 +10,7 @@ from pathlib import Path
 from devrun.errors import UserError
 from devrun.results import schema
 from devrun.results.finding import Finding
-from devrun.results.folder import KERNELS, RunFolder
+from devrun.results.folder import EVIDENCE, RunFolder
 from devrun.supervise.loop import Loop
 from devrun.triage import causes, dumps, tt_triage
 from devrun.triage.logs import read_end
@@ -66,13 +66,13 @@ class Kernels:
         return None if data is None else data.decode(errors="replace")
 
     def _keep(self, name: str) -> str | None:
-        """Its name among the kept sources. Ops often give their kernels the same names."""
+        """Where its copy is in the run folder. Ops often give their kernels the same names."""
         path = self._find(name)
         if path and path not in self._kept and (data := _start_of(path)) is not None:
             base = Path(name).name
             self._kept[path] = f"{len(self._kept) + 1}.{base}" if base in self._kept.values() else base
-            self._folder.add_evidence(f"{KERNELS}/{self._kept[path]}", data, [path])
-        return self._kept.get(path) if path else None
+            self._folder.add_evidence(f"kernels/{self._kept[path]}", data, [path])
+        return f"{EVIDENCE}/kernels/{self._kept[path]}" if path in self._kept else None
 
 
 def _start_of(path: Path | None) -> bytes | None:

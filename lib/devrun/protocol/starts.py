@@ -12,6 +12,7 @@ from pathlib import Path
 from devrun.errors import UserError
 from devrun.night import outcomes
 from devrun.results import folder
+from devrun.results.finding import Finding
 from devrun.results.folder import RunFolder
 from devrun.results.ops import OpCounts, OpDetails
 from devrun.results.record import Run, Start, Verdict
@@ -102,7 +103,7 @@ def _sum(runs: list[Run], worst: int) -> Run:
     """It ended as its worst start did."""
     first, last = runs[0], runs[-1]
     findings = [
-        replace(found, case=found.case or run.case, repro=found.repro and f"{_name(number)}/{found.repro}")
+        _under(_name(number), replace(found, case=found.case or run.case))
         for number, run in sorted(enumerate(runs), key=lambda each: each[0] != worst)
         for found in run.findings
     ]
@@ -127,6 +128,11 @@ def _sum(runs: list[Run], worst: int) -> Run:
         else None,
         op_details=_all_details(details) if details else None,
     )
+
+
+def _under(start: str, finding: Finding) -> Finding:
+    lines = tuple(line._replace(kept=line.kept and f"{start}/{line.kept}") for line in finding.lines)
+    return replace(finding, lines=lines, repro=finding.repro and f"{start}/{finding.repro}")
 
 
 def _all_details(details: list[OpDetails]) -> OpDetails:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from devrun.report.ops import op_lines
 from devrun.results.finding import Finding, Kind
-from devrun.results.folder import EVIDENCE, KERNELS
 from devrun.results.record import Run, Verdict
 from devrun.terminal import plain, program
 from devrun.triage.ranking import reset_advised
@@ -74,37 +73,37 @@ def about_the_call(finding: Finding) -> list[str]:
     return [f"{name}: {text}" for name, text in lines.items() if text]
 
 
-def source_lines(finding: Finding, folders: Sequence[Path]) -> list[str]:
+def source_lines(finding: Finding, folder: Path | None) -> list[str]:
     """From the copies in a run folder, which are the kernels as they ran. The folder may come from anywhere."""
     shown = {}
-    for line, folder in ((line, folder) for line in finding.lines for folder in reversed(folders)):
+    for line in finding.lines:
         with contextlib.suppress(OSError, ValueError, IndexError):
-            kept = (folder / EVIDENCE / KERNELS / (line.kept or "")).resolve()
-            if kept.is_relative_to(folder.resolve()) and kept.is_file():
+            kept = folder and (folder / (line.kept or "")).resolve()
+            if folder and kept and kept.is_relative_to(folder.resolve()) and kept.is_file():
                 code = kept.read_text("utf-8-sig", "replace").split("\n")[line.number - 1]
                 shown[_one_line(f"{line.file.rpartition('/')[2]}:{line.number}")] = _one_line(code)[:_LONGEST_CODE]
     return [f"  {place:<{max(map(len, shown))}}  {code}" for place, code in shown.items()]
 
 
-def _sentences(finding: Finding) -> list[str]:
+def sentences(finding: Finding) -> list[str]:
     """A chain of waits has a line for each kernel."""
     return finding.explanation.split("\n") if finding.explains else [finding.explanation]
 
 
-def brief(finding: Finding, folders: Sequence[Path] = ()) -> str:
+def brief(finding: Finding, folder: Path | None = None) -> str:
     """A few lines: where, what, and what next."""
     where = ", ".join(filter(None, [location(finding), finding.kernel and f"in {finding.kernel}"]))
-    said = _sentences(finding)
+    said = sentences(finding)
     said[-1] += f" Log: {finding.evidence}" if finding.evidence else ""
     first, *more = [where, *said] if where else said
     rest = [*about_the_call(finding), *([f"Next: {finding.next_step}"] if finding.next_step else [])]
     lines = map(_one_line, [f"{finding.kind.value}: {first}", *more])
-    return "\n".join([*lines, *source_lines(finding, folders), *map(_one_line, rest)])
+    return "\n".join([*lines, *source_lines(finding, folder), *map(_one_line, rest)])
 
 
-def render(findings: Sequence[Finding], folders: Sequence[Path] = (), *, width: int = 100, colour: bool = False) -> str:
+def render(findings: Sequence[Finding], folder: Path | None = None, *, width: int = 100, colour: bool = False) -> str:
     """Numbered findings, then the grids that show which core belongs to which number."""
-    blocks = [_block(index, finding, folders, width, colour) for index, finding in enumerate(findings)]
+    blocks = [_block(index, finding, folder, width, colour) for index, finding in enumerate(findings)]
     grids = core_grids(findings)
     blocks += [_draw(grid, width, colour) for grid in grids[:_MAX_GRIDS]]
     if hidden := sum(len(grid.devices) for grid in grids[_MAX_GRIDS:]):
@@ -115,7 +114,8 @@ def render(findings: Sequence[Finding], folders: Sequence[Path] = (), *, width: 
 def render_triage(findings: Sequence[Finding], runs: Sequence[tuple[Path, Run]], *, width: int, colour: bool) -> str:
     """All that `devrun triage` prints: the runs that it read, the findings, and what to run next."""
     blocks = [_run(path, record, width) for path, record in runs]
-    found = render(findings, [path for path, _ in runs], width=width, colour=colour)
+    # Of several runs, it is not known whose copy of a kernel a finding means.
+    found = render(findings, runs[0][0] if len(runs) == 1 else None, width=width, colour=colour)
     blocks.append(found or "No finding: nothing here shows a known failure.")
     if reset_advised(findings) and not runs:  # after a run, the card's state is in the run's own lines
         blocks.append(wrap(f"Reset the card before its next use, unless that has been done: {program()} reset", width))
@@ -167,16 +167,16 @@ def _paint(text: str, index: int, colour: bool) -> str:
     return f"\x1b[1;{33 if index else 31}m{text}\x1b[0m" if colour else text
 
 
-def _block(index: int, finding: Finding, folders: Sequence[Path], width: int, colour: bool) -> str:
+def _block(index: int, finding: Finding, folder: Path | None, width: int, colour: bool) -> str:
     title = ": ".join(filter(None, [f"{index + 1}. {finding.kind.value}", location(finding)]))
-    before = [finding.kernel and f"Kernel: {finding.kernel}", *_sentences(finding)]
+    before = [finding.kernel and f"Kernel: {finding.kernel}", *sentences(finding)]
     after = [
         *about_the_call(finding),
         finding.evidence and f"Log: {finding.evidence}",
         finding.next_step and f"Next: {finding.next_step}",
     ]
     head, tail = ([wrap(paragraph, width, _INDENT) for paragraph in part if paragraph] for part in (before, after))
-    code = [_INDENT + line for line in source_lines(finding, folders)]
+    code = [_INDENT + line for line in source_lines(finding, folder)]
     return "\n".join([_paint(wrap(title, width), index, colour), *head, *code, *tail])
 
 

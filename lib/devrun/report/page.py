@@ -61,7 +61,9 @@ def _template() -> jinja2.Template:
         line=markup.line, clipped=markup.clipped, counted=markup.counted, night=night_name, figure=_figure, took=_took
     )
     environment.filters.update(by_case=_by_case)
-    environment.globals.update(about_the_call=findings.about_the_call, height=ops.height, hunt=hunt)
+    environment.globals.update(
+        about_the_call=findings.about_the_call, sentences=findings.sentences, height=ops.height, hunt=hunt
+    )
     environment.globals.update(
         summary=summary, chart=charts.chart, core_grids=findings.core_grids, location=findings.location, Topic=Topic
     )

@@ -50,7 +50,7 @@ def _findings(run: Run, folder: Path | None) -> list[str]:
         return []
     from devrun.report.findings import brief
 
-    return [brief(finding, [folder] if folder else []) for finding in run.findings[:_MOST_FINDINGS]]
+    return [brief(finding, folder) for finding in run.findings[:_MOST_FINDINGS]]
 
 
 def _shortest(path: Path, cwd: str) -> str:

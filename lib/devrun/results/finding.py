@@ -42,7 +42,7 @@ class SourceLine(NamedTuple):
     file: str
     number: int
     kept: str | None = None
-    """The name of the file's copy among the run's evidence."""
+    """The file's copy, as a path in the run folder."""
 
 
 @dataclass(frozen=True)

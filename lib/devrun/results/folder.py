@@ -23,8 +23,6 @@ ROWS = "results.jsonl"
 OPS = "ops.jsonl"
 NIGHT = "night.json"
 EVIDENCE = "evidence"
-KERNELS = "kernels"
-"""Under the evidence."""
 REPRO_NAMES = ("repro", "repro2")
 """Of the scripts that repeat one op's call, and of their inputs."""
 _VERDICT_BYTES = 64 << 10

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from devrun.results.finding import FAULTS, Finding, Kind, Place
+from devrun.results.finding import FAULTS, Finding, Kind
 from devrun.triage import text
 
 _OR_SLOW = " If one operation really takes this long, raise --stall."
@@ -27,13 +27,7 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
             merged.append(finding)
         else:
             merged[index] = _merge(merged[index], finding)
-    # A core that a fault has halted also stands still, which is no second event.
-    halted = {(f.core_type, place) for f in merged if f.kind in (Kind.ASSERT, Kind.NOC) for place in f.cores}
-    echoes = [f for f in merged if f.kind is Kind.HANG and f.cores and halted >= _places(f)]
-    # Nor is a core that is known to wait for another.
-    held_up = {(f.core_type, place) for f in merged for place in f.explains}
-    echoes += [f for f in merged if f.kind is Kind.HANG and f.cores and not f.explains and held_up >= _places(f)]
-    ranked = sorted((finding for finding in merged if finding not in echoes), key=_importance)
+    ranked = sorted((finding for finding in merged if not _is_echo(finding, merged)), key=_importance)
     return [_advised(finding, ranked[:index]) for index, finding in enumerate(ranked)]
 
 
@@ -48,8 +42,14 @@ def _advised(finding: Finding, above: list[Finding]) -> Finding:
     return replace(finding, next_step=_AFTER_A_HANG if stopped[0].kind is Kind.HANG else _AFTER_A_FAULT)
 
 
-def _places(finding: Finding) -> set[tuple[str | None, Place]]:
-    return {(finding.core_type, place) for place in finding.cores}
+def _is_echo(finding: Finding, others: list[Finding]) -> bool:
+    """A core that a fault has halted, or that is known to wait for another, stands still. That is no second event."""
+    if finding.kind is not Kind.HANG or not finding.cores:
+        return False
+    others = [each for each in others if each.core_type == finding.core_type and _agree(each.case, finding.case)]
+    halted = {place for each in others if each.kind in (Kind.ASSERT, Kind.NOC) for place in each.cores}
+    held_up = {place for each in others for place in each.explains if not finding.explains}
+    return halted.issuperset(finding.cores) or held_up.issuperset(finding.cores)
 
 
 # A stopped kernel leaves others waiting, the host's wait for those times out, and the next open of the card fails.
@@ -80,7 +80,8 @@ def _same_event(a: Finding, b: Finding) -> bool:
     if (words := _own_words(a)) and (others := _own_words(b)):
         # The logger and the exception tell one error, and only the exception knows all of it and who raised it.
         return words.startswith(others) or others.startswith(words)
-    if a.kind is not b.kind:
+    # After a recovery, another case can stop the same core for a reason of its own.
+    if a.kind is not b.kind or ((a.cores or b.cores) and not _agree(a.case, b.case)):
         return False
     if a.kind is Kind.HANG and a.cores and b.cores:
         # Two sources may blame different processors of a core, and it is still one stuck core.

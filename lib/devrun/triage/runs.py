@@ -111,10 +111,12 @@ def failed_cases(path: Path, run: Run) -> list[Finding]:
         return []  # a wreck with no readable rows still has its logs
     # The row of the case that a hang or a crash ended only repeats the verdict, and a night tells of those itself.
     told = Status if (path / folder.NIGHT).exists() else (Status.NOT_RUN, *[run.verdict] * (not run.starts))
+    explained = {finding.case for finding in run.findings if finding.case and finding.reset}
     failed = [
         row
         for row in rows
-        if (status := status_of(row)) in (Status.FAIL, Status.ERROR) or (status.is_failure and status not in told)
+        if (status := status_of(row)) in (Status.FAIL, Status.ERROR)
+        or (status.is_failure and status not in told and str(row.get("case")) not in explained)
     ]
     findings = [of_failed_row(row) for row in failed[:MAX_CASES]]
     if more := len(failed[MAX_CASES:]):
