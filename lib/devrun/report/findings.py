@@ -75,11 +75,13 @@ def about_the_call(finding: Finding) -> list[str]:
 
 def source_lines(finding: Finding, folder: Path | None) -> list[str]:
     """From the copies in a run folder, which are the kernels as they ran. The folder may come from anywhere."""
+    if folder is None:
+        return []
     shown = {}
     for line in finding.lines:
         with contextlib.suppress(OSError, ValueError, IndexError):
-            kept = folder and (folder / (line.kept or "")).resolve()
-            if folder and kept and kept.is_relative_to(folder.resolve()) and kept.is_file():
+            kept = (folder / (line.kept or "")).resolve()
+            if kept.is_relative_to(folder.resolve()) and kept.is_file():
                 code = kept.read_text("utf-8-sig", "replace").split("\n")[line.number - 1]
                 shown[_one_line(f"{line.file.rpartition('/')[2]}:{line.number}")] = _one_line(code)[:_LONGEST_CODE]
     return [f"  {place:<{max(map(len, shown))}}  {code}" for place, code in shown.items()]

@@ -8,13 +8,13 @@ import re
 from devrun.results.finding import Finding, Kind
 from devrun.triage import text
 from devrun.triage.rules import Message, Rule
+from devrun.triage.tt_tables import BAR
 
-_BAR = "[\u2502\u2503|]"
 _MAX_OPS = 4
 
 
 def _cells(line: str) -> list[str]:
-    cells = re.split(_BAR, line)[1:] if re.match(_BAR, line) else next(csv.reader([line]), [])
+    cells = re.split(BAR, line)[1:] if re.match(BAR, line) else next(csv.reader([line]), [])
     return [cell.strip() for cell in cells]
 
 

@@ -21,14 +21,14 @@ ANCHORS = (
 
 MAX_ROW = 20_000
 LOCATION = r"\d{1,3}-\d{1,3} \((?P<type>[a-z]?)(?P<x>\d{1,3}),(?P<y>\d{1,3})\)"
-_BAR = "[\u2502\u2503|]"
-_NEXT_CELL = rf"\"? {{0,60}}(?:,|{_BAR}) {{0,4}}\"?"
+BAR = "[\u2502\u2503|]"
+_NEXT_CELL = rf"\"? {{0,60}}(?:,|{BAR}) {{0,4}}\"?"
 _DEVICE = rf"(?:\b(?P<device>\d{{1,4}}){_NEXT_CELL})?"
 _RISC = rf"(?P<risc>{text.RISC})"
 _ROWS = (
     rf"{_DEVICE}{LOCATION}{_NEXT_CELL}{_RISC}(?P<rest>.*)",
     # At first, a core had only its logical coordinates.
-    rf"{_DEVICE}\b(?P<type>e?)(?P<x>\d{{1,3}}),(?P<y>\d{{1,3}}) {{1,60}}{_BAR} {_RISC}(?P<rest>.*)",
+    rf"{_DEVICE}\b(?P<type>e?)(?P<x>\d{{1,3}}),(?P<y>\d{{1,3}}) {{1,60}}{BAR} {_RISC}(?P<rest>.*)",
 )
 _AGGREGATED = rf"\d{_NEXT_CELL}{_RISC}{_NEXT_CELL}\d"
 """The end of the count of cores, the processor, and the start of the devices."""
@@ -54,7 +54,7 @@ class Row(NamedTuple):
     @property
     def cells(self) -> list[str]:
         """Those of the first line, after a single core's processor. Only the last ones can hold a comma."""
-        return [cell.strip(' "') for cell in re.split(f",|{_BAR}", self.lines[0][:1000])]
+        return [cell.strip(' "') for cell in re.split(f",|{BAR}", self.lines[0][:1000])]
 
     @property
     def body(self) -> str:

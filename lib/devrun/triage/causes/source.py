@@ -71,6 +71,7 @@ def calls(file: str, text: str) -> Iterator[Call]:
 
 def completed(cores: list[CoreState], read: ReadSource) -> list[CoreState]:
     """With what each kernel may yet supply, and the buffer or semaphore of each wait that lacks one."""
+    read = cache(read)
 
     @cache
     def calls_in(file: str) -> list[Call] | None:
